@@ -1,0 +1,1 @@
+"""Adapters, tiers and pinned installs."""

@@ -1,0 +1,1 @@
+"""One attempt, its phases in order."""

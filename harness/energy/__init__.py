@@ -1,0 +1,1 @@
+"""Measured joules, from NVML and RAPL."""

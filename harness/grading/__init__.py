@@ -1,0 +1,1 @@
+"""Capturing an agent's changes and testing them."""

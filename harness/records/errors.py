@@ -1,0 +1,34 @@
+"""Errors that end a command with one message and an exit code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HarnessError(Exception):
+    exit_code = 3
+
+
+class CheckFailed(HarnessError):
+    """The command ran, and what it checks does not hold."""
+
+    exit_code = 1
+
+
+class InputError(HarnessError):
+    """The user has something to correct. The message names the cause and the fix."""
+
+    exit_code = 2
+
+
+class InfraError(HarnessError):
+    """The machine, the engine or a remote service failed."""
+
+    exit_code = 3
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = sorted(known)
+    if close := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Known: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}." if names else "None is defined."

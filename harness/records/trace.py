@@ -1,0 +1,158 @@
+"""public_trace.json. Fields marked "scored" are derived from the others by `scoring.score`."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field
+
+from harness.records.base import Amount, Count, Name, Record
+from harness.records.calls import Call, Usage, WireProtocol
+from harness.records.energy import Energy
+
+DEFAULT_CAP_USD = 10.0
+DEFAULT_TIMEOUT_S = 7200.0
+
+Status = Literal["completed", "capped", "timed_out", "agent_error", "infra_error"]
+Verdict = Literal["pass", "fail", "unjudged"]
+SandboxKind = Literal["docker", "bubblewrap", "host"]
+TestOutcome = Literal["passed", "failed", "skipped", "missing"]
+# Why an attempt is shown apart and never enters a real ranking.
+Label = Literal["simulated", "unisolated", "control", "changed_limits", "draft_task"]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class MergedFix(Record):
+    """What scoring needs to know of the human fix, without its text."""
+
+    sha256: str  # of its diff
+    files: list[str]
+    lines: dict[str, list[int]]  # the pre-fix lines that it touches
+
+
+class TaskFacts(Record):
+    id: Name
+    digest: str
+    repo: str | None = None
+    base_commit: str | None = None
+    fix_commit: str | None = None
+    filed: date | None = None
+    draft: bool = False
+    unconfirmed: bool = False
+    fix: MergedFix
+    fail_to_pass: list[str] = []
+    pass_to_pass: list[str] = []
+
+
+class TierFacts(Record):
+    name: Name
+    adapter: str
+    cli: str | None = None
+    cli_version: str | None = None
+    company: str | None = None
+    model: str | None = None
+    protocol: WireProtocol | None = None
+    temperature: float | None = None  # as asked for; each call has what was sent
+    training_cutoff: date | None = None
+    local: bool = False
+    control: bool = False
+    scripted: bool = False  # the harness started the scripted model for it
+    official_upstream: bool = False  # the gateway spoke to the provider's own address
+    credential_in_sandbox: bool = False
+
+
+class SandboxFacts(Record):
+    kind: SandboxKind
+    platform: str
+    image: str | None = None  # its digest
+
+
+class Limits(Record):
+    cap_usd: Annotated[float, Field(gt=0)] | None = DEFAULT_CAP_USD  # null for a local model with no price
+    timeout_s: Annotated[float, Field(gt=0)] = DEFAULT_TIMEOUT_S
+
+
+class SweepPlace(Record):
+    """Where an attempt stands among those that one command started."""
+
+    id: Name
+    number: Count  # attempts are numbered from 1 as they start, so a missing one shows
+    repeat: Count
+
+
+class Resources(Record):
+    """What the agent's processes used."""
+
+    cpu_s: Amount | None = None
+    peak_memory_bytes: Count | None = None
+
+
+class TestRun(Record):
+    """The hidden tests, run in a fresh sandbox."""
+
+    results: dict[str, TestOutcome] = {}  # of every listed test
+    planted: TestOutcome | None = None  # of a test that must fail; null where none could be planted
+    exit_code: int | None = None
+    report_has_failures: bool = False
+    problem: str | None = None  # why there is no usable report
+
+
+class Overlap(Record):
+    precision: Fraction
+    recall: Fraction
+    f1: Fraction
+
+
+class Attention(Overlap):
+    """Changed files against the merged fix's. It ignores content, so it is never a verdict."""
+
+    source: Overlap  # on source files alone
+    lines: Overlap | None  # on the pre-fix lines touched; null when the diff is withheld
+
+
+class Trace(Record):
+    """One attempt, with all that is needed to score it again."""
+
+    format: Literal[1] = 1
+    attempt: Name
+    started_at: AwareDatetime
+    harness_version: str
+    sweep: SweepPlace | None = None
+    task: TaskFacts
+    tier: TierFacts
+    sandbox: SandboxFacts
+    limits: Limits
+    labels: list[Label] = []  # scored
+    predates_cutoff: bool | None = None  # scored: the model may have seen the fix in training
+
+    status: Status
+    status_reason: str | None = None
+    verdict: Verdict | None = None  # scored; null after an infra_error
+    verdict_reason: str | None = None  # scored
+    joule_score: Fraction | None = None  # scored
+    joule_score_reason: str | None = None  # scored
+    usd: Amount | None = None  # scored
+    usd_reason: str | None = None  # scored
+    usage: Usage  # scored, but for its source
+    energy: Energy  # scored, but for `measured` and `rates`
+    attention: Attention | None = None  # scored
+
+    wall_s: Amount  # the agent's window
+    phases: dict[str, Amount] = {}  # seconds
+    resources: Resources = Resources.model_construct()
+    calls: list[Call] = []
+    tests: TestRun | None = None
+
+    changed_files: list[str] = []  # scored, unless the diff is withheld
+    diff: str | None = ""
+    diff_encoding: Literal["utf-8", "latin-1"] = "utf-8"  # gives back the exact bytes
+    diff_withheld: str | None = None  # why `diff` is null
+
+    @property
+    def patch(self) -> bytes | None:
+        return None if self.diff is None else self.diff.encode(self.diff_encoding)
+
+    def with_patch(self, patch: bytes) -> "Trace":
+        try:
+            return self.replace(diff=patch.decode(), diff_encoding="utf-8")
+        except UnicodeDecodeError:
+            return self.replace(diff=patch.decode("latin-1"), diff_encoding="latin-1")

@@ -1,0 +1,1 @@
+"""Pure functions from saved evidence to figures."""

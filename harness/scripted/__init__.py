@@ -1,0 +1,1 @@
+"""A model server that follows a script, so that nothing is spent."""

@@ -1,0 +1,1 @@
+"""What every layer needs from this machine: folders, files and git."""

@@ -1,0 +1,33 @@
+"""Where things are kept."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def bundled(name: str) -> Path:
+    """A data folder that ships with the harness: inside the wheel, or at the top of a checkout."""
+    in_wheel = _PACKAGE / "bundled"
+    return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / name
+
+
+def cache_dir(*parts: str) -> Path:
+    """A folder for what can be made again."""
+    return _private("cache", platformdirs.user_cache_path("joule-harness"), parts)
+
+
+def state_dir(*parts: str) -> Path:
+    """A folder for what must be kept and never published: raw logs, ledgers, sweeps."""
+    return _private("state", platformdirs.user_state_path("joule-harness"), parts)
+
+
+def _private(name: str, default: Path, parts: tuple[str, ...]) -> Path:
+    home = os.environ.get("HARNESS_HOME")
+    root = Path(home).expanduser().resolve() / name if home else default
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = root.resolve().joinpath(*parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

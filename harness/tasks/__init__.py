@@ -1,0 +1,1 @@
+"""Task manifests, snapshots and environments."""

@@ -1,0 +1,1 @@
+"""Sanitizing, storing and exporting traces."""
