@@ -10,6 +10,8 @@ WireProtocol = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
 # refused: the gateway did not pass it on. unknown: still in flight when the attempt ended.
 Outcome = Literal["answered", "cut", "error", "refused", "unknown"]
 
+SIMULATED_HEADER = "x-joule-harness-simulated"  # on every response of the scripted model
+
 
 class Tokens(Record):
     """Four disjoint classes. `output` includes reasoning."""
@@ -54,6 +56,7 @@ class Call(Record):
     temperature: float | None = None  # as sent
     simulated: bool = False  # the scripted model answered
     tokens: Tokens | None = None
+    modifiers: dict[str, str] = {}  # what the answer said that changes its rates, such as service_tier = "flex"
     price: Price | None = None
     price_source: str | None = None
     usd: Amount | None = None

@@ -1,0 +1,126 @@
+"""An attempt's books: each call priced, written to the ledger, charged to the cap and noted for the provider's health."""
+
+import time
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from harness.gateway.cap import Cap
+from harness.gateway.health import Fault, Health
+from harness.gateway.ledger import Ledger
+from harness.gateway.prices import OVERRIDE, route_price, stem
+from harness.gateway.route import Route
+from harness.gateway.wire import Answer, Ask, Refusal, label
+from harness.records.calls import Call, Outcome, Price, Tokens
+from harness.scoring.cost import TOKEN_CLASSES, tokens_usd
+
+MAX_REFUSALS = 100  # recorded; they cost nothing, so an agent could fill the disk with them
+HIDDEN_PROMPT = 2_000  # tokens that a provider may add to a request, to explain tools
+
+
+@dataclass
+class Flight:
+    """A call that has gone upstream."""
+
+    number: int
+    call: Call
+    answer: Answer
+    at_most: float
+    tiers_model: bool
+    started: float = field(default_factory=time.monotonic)
+    last_heard: float = field(default_factory=time.monotonic)
+
+
+class Account:
+    def __init__(self, route: Route, ledger_path: Path) -> None:
+        self.route = route
+        self.ledger = Ledger(ledger_path)
+        self.health = Health()
+        free = route.local and route_price(route, route.model, Tokens()) is None
+        self._has_cap = route.cap_usd is not None and not free
+        self.cap = Cap(route.cap_usd if self._has_cap else None)
+        self.usd = 0.0
+        self.tokens = 0
+        self._numbers = count()
+        self._refusals = 0
+        self._began = time.monotonic()
+
+    def at_most(self, ask: Ask, size: int) -> float:
+        """The most that a request can cost: a token for every byte at the dearest rate, and all of its output."""
+        prompt = size + HIDDEN_PROMPT
+        most = Tokens(cache_write=prompt, cache_write_1h=prompt, output=min(ask.max_output, 10**9))
+        if found := route_price(self.route, label(ask.model), most):
+            return max(tokens_usd(most, found[0]), tokens_usd(Tokens(input=prompt, output=most.output), found[0]))
+        if self._has_cap:
+            raise Refusal("the model has no known price, so the cap could not hold; give it one in harness.toml")
+        return 0
+
+    def refuse(self, refusal: Refusal, ask: Ask | None) -> None:
+        self._refusals += 1
+        if self._refusals <= MAX_REFUSALS:
+            call = self._new_call(ask).replace(outcome="refused", reason=refusal.reason, http_status=refusal.status)
+            self._write(next(self._numbers), call)
+
+    def start(self, ask: Ask, answer: Answer, at_most: float) -> Flight:
+        tiers_model = self.route.model is None or stem(self.route.model) == stem(str(ask.model))
+        flight = Flight(next(self._numbers), self._new_call(ask), answer, at_most, tiers_model)
+        self._write(flight.number, flight.call)
+        if self.ledger.error:
+            self._write(flight.number, flight.call.replace(outcome="refused", reason=self.ledger.error))
+        return flight
+
+    def end(self, flight: Flight, outcome: Outcome, fault: Fault | None) -> None:
+        call, answer = flight.call, flight.answer
+        model, tokens = label(answer.model) or call.requested_model, answer.tokens()
+        found = self._price(flight, model, tokens) if tokens else None
+        usd = tokens_usd(tokens, found[0]) if tokens and found else None
+        call = call.replace(
+            outcome=outcome,
+            reason=fault.reason if fault else None,
+            duration_s=round(time.monotonic() - flight.started, 4),
+            request_id=call.request_id or label(answer.id),
+            model=model if tokens or answer.model else None,
+            tokens=tokens,
+            modifiers=answer.modifiers,
+            price=found[0] if found else None,
+            price_source=found[1] if found else None,
+            usd=usd,
+            tools=answer.tools(),
+        )
+        self._charge(flight, call)
+        self.health.note(flight.number, fault, flight.last_heard)
+        self._write(flight.number, call)
+
+    def _price(self, flight: Flight, model: str | None, tokens: Tokens) -> tuple[Price, str] | None:
+        """By the model that answered. If that is unknown, the user's own price for the one requested still holds."""
+        if found := route_price(self.route, model, tokens, flight.answer.modifiers):
+            return found
+        asked = route_price(self.route, flight.call.requested_model, tokens)
+        return asked if asked and asked[1] == OVERRIDE else None
+
+    def _charge(self, flight: Flight, call: Call) -> None:
+        """A call that cannot be priced still counts towards the cap, or it would be a way round it."""
+        if call.tokens:
+            asked = None if call.price else route_price(self.route, call.requested_model, call.tokens)
+            self.cap.charge(tokens_usd(call.tokens, asked[0]) if asked else call.usd or 0)
+            self.usd = round(self.usd + (call.usd or 0), 12)
+            self.tokens += sum(getattr(call.tokens, name) for name in TOKEN_CLASSES)
+        elif call.outcome == "answered" and self._has_cap:
+            if self.tokens:
+                self.cap.charge(flight.at_most)
+            else:
+                self.health.give_up("the provider's answers hold no usage, so the cap cannot hold")
+
+    def _new_call(self, ask: Ask | None) -> Call:
+        sent = ask and ask.temperature
+        return Call(
+            outcome="unknown",
+            started_s=round(time.monotonic() - self._began, 4),
+            requested_model=label(ask and ask.model),
+            temperature=sent if isinstance(sent, int | float) and abs(sent) < 1e6 else None,
+        )
+
+    def _write(self, number: int, call: Call) -> None:
+        self.ledger.write(number, call)
+        if self.ledger.error:
+            self.health.give_up(self.ledger.error)

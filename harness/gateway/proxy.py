@@ -1,0 +1,139 @@
+"""The agent's side of the gateway: who may call, what may be asked, and when."""
+
+import asyncio
+import hmac
+import json
+import logging
+import re
+import socket
+from typing import Any
+
+from aiohttp import web
+
+from harness.gateway import anthropic, gemini, openai_chat, openai_responses
+from harness.gateway.account import Account
+from harness.gateway.prices import stem
+from harness.gateway.upstream import Upstream, error_response
+from harness.gateway.wire import Ask, Json, Refusal, Wire
+from harness.records.calls import WireProtocol
+
+WIRES: dict[WireProtocol, Wire] = {
+    "anthropic": anthropic.WIRE,
+    "openai-chat": openai_chat.WIRE,
+    "openai-responses": openai_responses.WIRE,
+    "gemini": gemini.WIRE,
+}
+MAX_REQUEST_BYTES = 50 << 20
+MAX_PARALLEL = 32  # more requests wait their turn, unread
+
+_SEARCHING_MODEL = re.compile(r"search|:online|sonar|compound", re.IGNORECASE)
+_LOG = logging.getLogger(__name__)
+_LOG.addHandler(logging.NullHandler())  # an agent's malformed HTTP is not for the user's terminal
+
+
+class Proxy:
+    def __init__(self, account: Account, token: str) -> None:
+        assert account.route.protocol
+        self._account, self._token = account, token.encode()
+        self._wire = WIRES[account.route.protocol]
+        self._turns = asyncio.Semaphore(MAX_PARALLEL)
+        self._closing = False
+        self.in_flight: set[asyncio.Task[Any]] = set()
+
+    async def start(self, listener: socket.socket) -> None:
+        self._upstream = Upstream(self._account, self._wire)
+        self._web = web.Server(self._handle, access_log=None, logger=_LOG)
+        self._server = await asyncio.get_running_loop().create_server(self._web, sock=listener)
+
+    def stop_accepting(self) -> None:
+        self._closing = True
+        self._server.close()
+
+    async def close(self) -> None:
+        for connection in self._web.connections:
+            if connection.transport:
+                connection.transport.abort()
+        await self._web.shutdown(0.01)
+        await self._upstream.close()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if not self._has_token(request):
+            return error_response(401 if request.method == "POST" else 404, "this is not the attempt's token")
+        ask = None
+        async with self._turns:
+            try:
+                path = re.fullmatch(self._wire.paths, request.path, re.ASCII)
+                if request.method != "POST" or path is None:
+                    raise Refusal("only the protocol's model calls are passed on", 404)
+                ask, data = self._vet(await _body(request), path)
+                if path.groupdict().get("free"):
+                    self._check_open()
+                    return await self._upstream.unmetered(request, path["path"], data)
+                return await self._call(request, path["path"], data, ask)
+            except Refusal as refusal:
+                if request.method == "POST" and request.transport and not self._closing:
+                    self._account.refuse(refusal, ask)
+                return error_response(refusal.status, refusal.reason)
+
+    def _has_token(self, request: web.BaseRequest) -> bool:
+        offered = [request.headers.get(name, "") for name in ("x-api-key", "x-goog-api-key", "authorization")]
+        keys = (key.rpartition(" ")[2].encode(errors="replace") for key in [*offered, request.query.get("key", "")])
+        return any(hmac.compare_digest(key, self._token) for key in keys)
+
+    def _vet(self, data: bytes, path: re.Match[str]) -> tuple[Ask, bytes]:
+        try:
+            body = json.loads(data.decode(), object_pairs_hook=_unambiguous)
+        except (ValueError, RecursionError):
+            body = None
+        if not isinstance(body, dict):
+            raise Refusal("the body is not a JSON object")
+        ask = self._wire.vet(body, path)
+        if _SEARCHING_MODEL.search(model := str(ask.model)) and stem(model) != stem(self._account.route.model or ""):
+            raise Refusal("models that search the web are not allowed")
+        return ask, json.dumps(body, separators=(",", ":")).encode() if ask.usage_added else data
+
+    async def _call(self, request: web.BaseRequest, path: str, data: bytes, ask: Ask) -> web.StreamResponse:
+        at_most = self._account.at_most(ask, len(data))
+        async with self._account.cap.hold(at_most):
+            self._check_open()
+            if request.transport is None:
+                raise Refusal("the client left while it waited")
+            flight = self._account.start(ask, self._wire.answer(), at_most)
+            if self._account.ledger.error:
+                return error_response(403, self._account.ledger.error)
+            task = asyncio.current_task()
+            assert task
+            self.in_flight.add(task)
+            try:
+                return await self._upstream.metered(request, path, data, flight, hide_usage=ask.usage_added)
+            finally:
+                self.in_flight.discard(task)
+
+    def _check_open(self) -> None:
+        if self._account.cap.reached:
+            raise Refusal("the attempt's cap is reached", 403)
+        if self._closing or self._account.health.fatal:
+            raise Refusal(self._account.health.fatal or "the attempt has ended", 403)
+
+
+async def _body(request: web.BaseRequest) -> bytes:
+    if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    chunks, size = [], 0
+    try:
+        async for chunk in request.content.iter_any():
+            chunks.append(chunk)
+            size += len(chunk)
+            if max(size, request.content_length or 0) > MAX_REQUEST_BYTES:
+                raise Refusal(f"the request is larger than {MAX_REQUEST_BYTES >> 20} MB", 413)
+    except (ConnectionError, web.RequestPayloadError) as error:
+        raise Refusal("the body could not be read") from error
+    return b"".join(chunks)
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> Json:
+    """The provider might heed the one of two equal keys that the gateway did not see."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise Refusal("the body repeats a key")
+    return found

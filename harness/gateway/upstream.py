@@ -1,0 +1,202 @@
+"""Passing one request to the provider and its response back, reading it on the way."""
+
+import asyncio
+import re
+import ssl
+import time
+from contextlib import suppress
+
+import aiohttp
+from aiohttp import web
+
+from harness.gateway.account import Account, Flight
+from harness.gateway.health import Fault, error_in, event_fault, status_fault
+from harness.gateway.route import proxy_for
+from harness.gateway.stream import Events, parse, read_whole
+from harness.gateway.wire import Wire, label
+from harness.records.calls import SIMULATED_HEADER, Outcome
+
+CONNECT_S = 30
+STALL_S = 600  # of silence; a call that is not streamed is silent until it ends
+QUIET_S = 120  # of silence when the attempt ends, after which the provider is held to have stalled
+MAX_RESPONSE_BYTES = 256 << 20
+
+# Any other header could change the account, the route or the fields of the answer.
+_SENT = re.compile(
+    r"accept|user-agent|originator|anthropic-(version|beta)|openai-beta|x-app|x-goog-api-client|x-client-request-id"
+    r"|(x-)?(session|thread|conversation)[-_](id|affinity)|x-(stainless|claude-code|codex|openai)-.*"
+)
+_RETURNED = re.compile(r"content-type|(x-)?request-id|retry-after(-ms)?|x-should-retry|x-codex-.*|x-joule-harness-.*")
+_BROKEN = (aiohttp.ClientError, TimeoutError, OSError)
+
+
+def error_response(status: int, reason: str) -> web.Response:
+    """One body that the SDKs of all four protocols can read."""
+    error = {"type": "api_error" if status >= 500 else "invalid_request_error", "code": status}
+    body = {"type": "error", "error": error | {"message": f"joule-harness: {reason}"}}
+    return web.json_response(body, status=status, headers={} if status >= 500 else {"x-should-retry": "false"})
+
+
+class Upstream:
+    def __init__(self, account: Account, wire: Wire) -> None:
+        self._account, self._route = account, account.route
+        self._key = (self._route.api_key or "").strip()
+        self._headers = {"content-type": "application/json", "accept-encoding": "identity"}
+        if self._key:
+            self._headers[wire.key_header] = wire.key_prefix + self._key
+        address = self._route.url("")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=ssl.create_default_context() if address.startswith("https") else True),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_S, sock_read=STALL_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=proxy_for(address),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _post(self, request: web.BaseRequest, path: str, body: bytes) -> aiohttp.ClientResponse:
+        headers = {name.lower(): value for name, value in request.headers.items() if _SENT.fullmatch(name.lower())}
+        query = {name: value for name, value in (("beta", "true"), ("alt", "sse")) if request.query.get(name) == value}
+        return await self._session.post(
+            self._route.url(path),
+            params=query,
+            data=aiohttp.BytesPayload(body),
+            headers={name: value for name, value in headers.items() if value.isascii()} | self._headers,
+            allow_redirects=False,
+        )
+
+    async def unmetered(self, request: web.BaseRequest, path: str, body: bytes) -> web.Response:
+        try:
+            async with await self._post(request, path, body) as source:
+                return self._copy(source, await _read(source))
+        except _BROKEN as error:
+            return error_response(502, _unreachable(error))
+
+    async def metered(
+        self, request: web.BaseRequest, path: str, body: bytes, flight: Flight, *, hide_usage: bool
+    ) -> web.StreamResponse:
+        response: web.StreamResponse | None = None
+        outcome: Outcome = "unknown"
+        fault: Fault | None = None
+        try:
+            async with await self._post(request, path, body) as source:
+                _note_headers(flight, source)
+                if source.status >= 300:
+                    data = await _read(source)
+                    outcome, fault = "error", self._status_fault(flight, source.status, data)
+                    return self._copy(source, data)
+                if source.content_type == "text/event-stream":
+                    response = web.StreamResponse(status=source.status, headers=_returned(source))
+                    await _relay(source, request, response, flight, Events(flight.answer, hide_usage=hide_usage))
+                else:
+                    data = await _read(source)
+                    read_whole(flight.answer, data)
+                    response = self._copy(source, data)
+            outcome, fault = _ending(flight, "the provider's answer broke off")
+        except _BROKEN as error:
+            outcome, fault = _failure(flight, error)
+            if response is None:
+                return error_response(502, fault.reason if fault else "the provider's answer broke off")
+            if fault and request.transport:
+                request.transport.close()  # the client sees the cut as the provider made it
+        finally:
+            if outcome == "unknown":
+                outcome, fault = self._left_behind(flight)
+            self._account.end(flight, outcome, fault)
+        return response
+
+    def _status_fault(self, flight: Flight, status: int, data: bytes) -> Fault:
+        answered = self._account.health.answered
+        return status_fault(status, error_in(parse(data)), tiers_model=flight.tiers_model, answered_before=answered)
+
+    def _left_behind(self, flight: Flight) -> tuple[Outcome, Fault | None]:
+        if flight.answer.complete:
+            return _ending(flight, "")
+        never_heard = flight.call.http_status is None and not self._account.health.answered
+        if never_heard or time.monotonic() - flight.last_heard >= QUIET_S:
+            return "unknown", Fault("the provider had stalled when the attempt ended", flight.tiers_model)
+        return "unknown", Fault("the attempt ended before the answer did", providers=False)
+
+    def _copy(self, source: aiohttp.ClientResponse, data: bytes) -> web.Response:
+        if len(self._key) >= 8:  # errors quote the key; a shorter one is a dummy that could match real text
+            data = data.replace(self._key.encode(), b"[key]")
+        return web.Response(status=source.status, body=data, headers=_returned(source))
+
+
+def _returned(source: aiohttp.ClientResponse) -> dict[str, str]:
+    return {name: value for name, value in source.headers.items() if _RETURNED.fullmatch(name.lower())}
+
+
+def _note_headers(flight: Flight, source: aiohttp.ClientResponse) -> None:
+    flight.last_heard = time.monotonic()
+    flight.call = flight.call.replace(
+        http_status=source.status,
+        first_byte_s=round(flight.last_heard - flight.started, 4),
+        request_id=label(source.headers.get("request-id") or source.headers.get("x-request-id")),
+        simulated=SIMULATED_HEADER in source.headers,
+    )
+
+
+def _check_size(source: aiohttp.ClientResponse) -> None:
+    if source.content.total_bytes > MAX_RESPONSE_BYTES:
+        raise aiohttp.ClientPayloadError("too long")
+
+
+async def _read(source: aiohttp.ClientResponse) -> bytes:
+    chunks = []
+    async for chunk in source.content.iter_any():
+        _check_size(source)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+async def _relay(
+    source: aiohttp.ClientResponse,
+    request: web.BaseRequest,
+    response: web.StreamResponse,
+    flight: Flight,
+    events: Events,
+) -> None:
+    """Reads to the end, where the usage is, even if the client leaves or stops reading."""
+    if request.transport:
+        request.transport.set_write_buffer_limits(high=2 * MAX_RESPONSE_BYTES)
+    with suppress(ConnectionError):
+        await response.prepare(request)
+
+    async def send(data: bytes) -> None:
+        if data and request.transport:
+            with suppress(ConnectionError):
+                await response.write(data)
+
+    async for chunk in source.content.iter_any():
+        _check_size(source)
+        flight.last_heard = time.monotonic()
+        await send(events.feed(chunk))
+    events.feed(b"\n\n")  # some servers leave the last event open
+
+
+def _ending(flight: Flight, broke_off: str) -> tuple[Outcome, Fault | None]:
+    answer = flight.answer
+    if answer.error:
+        fault = event_fault(answer.error, tiers_model=flight.tiers_model)
+        final = answer.complete and answer.tokens() is not None
+        return "error" if final or not (fault.providers or answer.tokens()) else "cut", fault
+    return ("answered", None) if answer.complete else ("cut", Fault(broke_off, flight.tiers_model))
+
+
+def _failure(flight: Flight, error: Exception) -> tuple[Outcome, Fault | None]:
+    never_sent = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError
+    if isinstance(error, (*never_sent, aiohttp.InvalidURL)):
+        fatal = isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL)
+        return "error", Fault(_unreachable(error), fatal=fatal)
+    stalled = isinstance(error, asyncio.TimeoutError)
+    return _ending(flight, "the provider stalled" if stalled else "the provider's answer broke off")
+
+
+def _unreachable(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "the provider's TLS certificate is not trusted; SSL_CERT_FILE can name the bundle that holds its issuer"
+    if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+        return "the provider could not be reached through the proxy that HTTPS_PROXY or HTTP_PROXY names"
+    return "the provider could not be reached; check the network and the tier's base_url"
