@@ -53,6 +53,7 @@ def scratch(tmp_path, monkeypatch):
     work.mkdir()
     (home / "cache").symlink_to(CACHE / "cache")
     monkeypatch.setenv("HARNESS_HOME", str(home))
+    monkeypatch.setenv("HARNESS_LOCK_DIR", str(tmp_path))
     monkeypatch.chdir(work)
     return work
 

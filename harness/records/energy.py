@@ -34,6 +34,37 @@ class Estimated(Record):
     reason: str | None = None
 
 
+class Gap(Record):
+    """A stretch of the window that a device's counter does not cover."""
+
+    start_s: Amount
+    end_s: Amount
+    reason: str
+    filled: bool = False  # integrated power stands in for it
+
+
+class Device(Record):
+    id: str  # a GPU's UUID, or a RAPL zone such as "package-0/dram"
+    kind: Literal["gpu", "cpu", "dram", "platform"]
+    model: str | None = None
+    power_limit_watts: Amount | None = None
+    shared: bool = False  # a MIG board, whose reading covers every slice
+    source: Literal["counter", "integrated", "unavailable"] = "unavailable"
+    joules: Amount | None = None  # without what its unfilled gaps hide
+    integrated_joules: Amount | None = None  # a GPU's power readings, summed as a cross-check
+    idle_watts: Amount | None = None
+    counted: bool = False  # it is part of the total
+    gaps: list[Gap] = []
+    reason: str | None = None  # why it is not counted, and the fix
+
+
+class Timeline(Record):
+    """Mean power of the counted devices, in equal steps from the window's start."""
+
+    step_s: Amount
+    watts: list[Amount | None]  # null where a gap touches the step
+
+
 class Measured(Record):
     """NVML and RAPL on the host, over the agent's window."""
 
@@ -41,6 +72,15 @@ class Measured(Record):
     reason: str | None = None
     disturbed: list[str] = []
     hardware: str | None = None  # equal for readings that may be ranked together
+    warnings: list[str] = []  # doubts about a reading that still stands
+    duration_s: Amount | None = None
+    idle_watts: Amount | None = None
+    idle_s: Amount | None = None  # how long the idle baseline took
+    net_joules: float | None = None  # gross less idle; noise can take it below zero
+    net_reason: str | None = None
+    gpu_driver: str | None = None
+    devices: list[Device] = []
+    timeline: Timeline | None = None
 
 
 class Energy(Record):
