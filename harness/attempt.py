@@ -1,1 +1,219 @@
 """One attempt, its phases in order."""
+
+import platform
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness import __version__
+from harness.agents.launch import Launch, agent_job
+from harness.agents.tiers import Agent
+from harness.energy.meter import measure
+from harness.energy.turn import Turn, machine_turn
+from harness.gateway.ledger import read_ledger
+from harness.gateway.route import Route
+from harness.grading.capture import capture
+from harness.grading.hidden_tests import run_hidden_tests
+from harness.records.calls import Usage
+from harness.records.energy import Energy, Measured
+from harness.records.trace import Limits, SandboxFacts, Status, SweepPlace, TierFacts, Trace
+from harness.sandbox.base import Sandbox, workdir
+from harness.sandbox.jobs import Ended, gateway_listener, run_job
+from harness.sandbox.workspace import Workspace, lease
+from harness.scoring.energy_rates import rates_for
+from harness.scoring.score import score
+from harness.system.changes import Files
+from harness.system.folders import state_dir
+from harness.tasks.prepare import PreparedTask
+from harness.traces.sanitize import sanitize
+from harness.traces.store import save_trace
+
+if TYPE_CHECKING:
+    from harness.gateway.server import Gateway
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A tier that is installed and checked."""
+
+    agent: Agent
+    installed: Path | None
+    route: Route | None  # None for a control
+    limits: Limits
+    scripted: bool = False
+
+
+@dataclass
+class Attempt:
+    """`run` it in one thread. Others may watch `phase` and `gateway`, and call `cancel`."""
+
+    id: str
+    task: PreparedTask
+    entrant: Entrant
+    sandbox: Sandbox
+    traces: Path
+    place: SweepPlace | None = None
+    phase: str = "waiting"
+    gateway: "Gateway | None" = None
+    _cancelled: threading.Event = field(default_factory=threading.Event)
+    _phases: dict[str, float] = field(default_factory=dict)
+    _secrets: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        """Private: the ledger and raw logs."""
+        return state_dir("attempts", self.id)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        if self.gateway:
+            self.gateway.abandon()
+
+    def run(self) -> Trace:
+        """Leaves a trace, however the attempt ends."""
+        task, trace = self.task, self._blank_trace()
+        try:
+            with machine_turn(self.entrant.agent.tier.local, self._cancelled.is_set) as turn, ExitStack() as held:
+                with self._in("workspace"):
+                    workspace = held.enter_context(lease(self.sandbox, task.baseline))
+                with self._in("agent"):
+                    trace = self._run_agent(trace, workspace, turn)
+                with self._in("capture"):
+                    trace = self._capture(trace, workspace)
+                    workspace.restore()
+                if trace.status in ("completed", "agent_error") and trace.patch and task.tests.fail_to_pass:
+                    with self._in("tests"):
+                        trace = self._test(trace, workspace)
+        except KeyboardInterrupt:
+            trace = self._broken_off(trace, "interrupted")
+        except Exception as error:
+            trace = self._broken_off(trace, str(error) or type(error).__name__)
+        trace = score(self._with_rates(trace).replace(phases=self._phases))
+        save_trace(self.traces, trace)
+        return trace
+
+    def _run_agent(self, trace: Trace, workspace: Workspace, turn: Turn) -> Trace:
+        entrant, task, exchange = self.entrant, self.task, self.folder / "agent"
+        tier, url = entrant.agent.tier, ""
+        with ExitStack() as serving:
+            if entrant.route:
+                from harness.gateway.server import Gateway
+
+                listener, url = serving.enter_context(gateway_listener(self.sandbox, exchange))
+                self.gateway = serving.enter_context(Gateway(entrant.route, listener, self.folder / "ledger.jsonl"))
+                self._secrets += filter(None, (entrant.route.api_key, self.gateway.token))
+            token = self.gateway.token if self.gateway else ""
+            launch = Launch(workspace.tree, exchange, task.baseline.toolchain, task.prompt, task.fix_patch, url, token)
+            job = agent_job(self.sandbox, entrant.agent, entrant.installed, launch)
+            with measure(turn, tier.local, tier.gpus) as window:
+                ended = run_job(self.sandbox, job, entrant.limits.timeout_s, self._must_stop)
+        status, reason = self._status(ended)
+        return trace.replace(
+            status=status,
+            status_reason=reason,
+            wall_s=round(ended.seconds, 3),
+            resources=ended.resources,
+            calls=self.gateway.calls if self.gateway else [],
+            energy=Energy(measured=window.measured),
+        )
+
+    def _must_stop(self) -> bool:
+        return self._cancelled.is_set() or bool(self.gateway and (self.gateway.capped or self.gateway.fatal))
+
+    def _status(self, ended: Ended) -> tuple[Status, str | None]:
+        gateway, limits = self.gateway, self.entrant.limits
+        if gateway and gateway.capped:
+            return "capped", f"it reached the cap of ${limits.cap_usd:g}"
+        if ended.exhausted:
+            return "agent_error", f"it {ended.exhausted}"
+        if gateway and gateway.fatal:
+            return "infra_error", gateway.fatal
+        if ended.timed_out:
+            return "timed_out", f"it was stopped after {limits.timeout_s:g} s"
+        if ended.stopped:
+            return "infra_error", "interrupted"
+        if gateway and gateway.outage:
+            return "infra_error", gateway.outage
+        return ("agent_error", f"it exited with {ended.exit_code}") if ended.exit_code else ("completed", None)
+
+    def _capture(self, trace: Trace, workspace: Workspace) -> Trace:
+        changes = capture(workspace, self.task.fix)
+        trace = trace.with_patch(changes.patch).replace(changed_files=changes.paths)
+        if changes.too_large:
+            trace = trace.replace(diff=None, diff_withheld=changes.too_large)
+        seen_as = workdir(self.sandbox, workspace.tree, self.task.baseline.toolchain)
+        return sanitize(trace, self._secrets, _bytes(changes.new), _bytes(changes.old), self.task.fix_patch, seen_as)
+
+    def _test(self, trace: Trace, workspace: Workspace) -> Trace:
+        task, exchange, patch = self.task, self.folder / "tests", trace.patch or b""
+        run = run_hidden_tests(self.sandbox, workspace, task.tests, task.fix, patch, exchange, self._cancelled.is_set)
+        return trace.replace(tests=run)
+
+    def _broken_off(self, trace: Trace, reason: str) -> Trace:
+        """Keeps what was spent. A limit that the agent had already broken still stands."""
+        ledger = self.folder / "ledger.jsonl"
+        trace = trace.replace(calls=read_ledger(ledger) if ledger.exists() else trace.calls)
+        if trace.status not in ("capped", "timed_out"):
+            trace = trace.replace(status="infra_error", status_reason=reason)
+        clean = sanitize(trace.replace(diff=""), self._secrets, {}, {}, b"", self.task.baseline.toolchain.workdir)
+        return clean.replace(diff=trace.diff)  # it is either still empty or already sanitized
+
+    def _with_rates(self, trace: Trace) -> Trace:
+        """What a tier states holds for its own model, and for others only where the sheet has nothing."""
+        tier, rates = self.entrant.agent.tier, {}
+        for model, asked in {(call.model or "", call.requested_model) for call in trace.calls if call.tokens}:
+            stated = rates_for(model, tier.size, tier.energy)
+            if found := stated if asked == tier.model else rates_for(model) or stated:
+                rates[model] = found
+        return trace.replace(energy=trace.energy.replace(rates=dict(sorted(rates.items()))))
+
+    def _blank_trace(self) -> Trace:
+        entrant, agent = self.entrant, self.entrant.agent
+        return Trace(
+            attempt=self.id,
+            started_at=datetime.now(UTC),
+            harness_version=__version__,
+            sweep=self.place,
+            task=self.task.facts,
+            tier=TierFacts(
+                name=agent.name,
+                adapter=agent.adapter_file.stem,
+                cli=agent.adapter.title,
+                cli_version=agent.adapter.version,
+                protocol=agent.adapter.protocol,
+                control=agent.adapter.control,
+                scripted=entrant.scripted,
+                official_upstream=bool(entrant.route and entrant.route.official),
+                **agent.tier.model_dump(include={"company", "model", "temperature", "training_cutoff", "local"}),
+            ),
+            sandbox=SandboxFacts(
+                kind=self.sandbox.kind,
+                platform=f"{sys.platform}-{platform.machine()}",
+                image=self.task.baseline.toolchain.image,
+            ),
+            limits=entrant.limits,
+            status="infra_error",
+            usage=Usage(source="billed" if entrant.route else "none"),
+            energy=Energy(measured=Measured(reason="the agent did not run to its end")),
+            wall_s=0,
+        )
+
+    @contextmanager
+    def _in(self, phase: str) -> Iterator[None]:
+        if phase != "capture" and self._cancelled.is_set():
+            raise KeyboardInterrupt
+        self.phase, began = phase, time.monotonic()
+        try:
+            yield
+        finally:
+            self._phases[phase] = round(time.monotonic() - began, 3)
+
+
+def _bytes(files: Files) -> dict[str, bytes]:
+    return {path: file.data for path, file in files.items() if file}

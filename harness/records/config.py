@@ -40,7 +40,8 @@ class Tier(Record):
 class Install(Record):
     """A pinned package that is installed once on the host and mounted read-only."""
 
-    npm: list[str] = []
+    npm: list[Annotated[str, Field(pattern=r"^@?[\w./-]+@\d[\w.-]*$")]] = []  # name@version
+    path: str | None = None  # or a folder that is already there, relative to the adapter's file
 
 
 class Adapter(Record):
@@ -50,6 +51,7 @@ class Adapter(Record):
     title: str | None = None
     version: str | None = None
     protocol: WireProtocol | None = None
+    control: bool = False  # uses no model, and may read the merged fix
     command: Annotated[list[str], Field(min_length=1)]
     env: dict[str, str] = {}
     files: dict[str, str] = {}  # written below the agent's home folder

@@ -1,0 +1,59 @@
+"""Tiers, from adapters' own files and from harness.toml."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.records.base import load_toml
+from harness.records.config import Adapter, Config, Tier
+from harness.records.errors import InputError, suggestion
+from harness.system.folders import bundled
+
+CONFIG = Path("harness.toml")
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A tier with its adapter."""
+
+    name: str
+    tier: Tier
+    adapter: Adapter
+    adapter_file: Path
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.adapter_file.parent == bundled("adapters")
+
+
+def load_config() -> Config:
+    return load_toml(Config, CONFIG) if CONFIG.exists() else Config()
+
+
+def all_agents(config: Config) -> dict[str, Agent]:
+    """The working folder wins over what is bundled. A tier with no `adapter` adjusts the one of the same name."""
+    files = {
+        path.stem: path
+        for root in (bundled("adapters"), Path("adapters").resolve())
+        for path in sorted(root.glob("*.toml"))
+    }
+    adapters = {name: load_toml(Adapter, path) for name, path in files.items()}
+    tiers = {
+        name: tier.replace(adapter=owner) for owner, adapter in adapters.items() for name, tier in adapter.tiers.items()
+    }
+    for name, tier in config.tiers.items():
+        if tier.adapter is None and name in tiers:
+            tier = tiers[name].replace(**{key: getattr(tier, key) for key in tier.model_fields_set})
+        if tier.adapter not in adapters:
+            cause = f"there is no adapter {tier.adapter!r}" if tier.adapter else "the key 'adapter' is missing"
+            raise InputError(f"{CONFIG}: tiers.{name}: {cause}. {suggestion(tier.adapter or '', adapters)}")
+        tiers[name] = tier
+    return {
+        name: Agent(name, tier, adapters[str(tier.adapter)], files[str(tier.adapter)]) for name, tier in tiers.items()
+    }
+
+
+def find_agent(name: str, config: Config) -> Agent:
+    agents = all_agents(config)
+    if name not in agents:
+        raise InputError(f"There is no tier {name!r}. {suggestion(name, agents)} `harness tiers` shows them all.")
+    return agents[name]

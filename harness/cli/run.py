@@ -1,0 +1,66 @@
+"""harness run"""
+
+from pathlib import Path
+
+import click
+
+from harness.cli.options import POSITIVE, Finite, sandbox_option
+from harness.cli.output import json_option, print_json, say
+from harness.cli.progress import print_results, progress
+from harness.records.errors import InfraError
+from harness.records.trace import DEFAULT_CAP_USD, DEFAULT_TIMEOUT_S, Limits, SandboxKind
+from harness.system.folders import state_dir
+from harness.traces.store import trace_path
+from harness.workflows.run import planned, run_attempts
+
+TRACES = Path("traces")
+
+
+@click.command("run")
+@click.argument("tasks", metavar="TASK...", nargs=-1, required=True)
+@click.option("--tier", required=True, help="See `harness tiers`.")
+@click.option("--repeats", type=click.IntRange(1, 10_000), default=1, help="Attempts on each task.")
+@click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Attempts at a time.")
+@click.option("--cap", type=POSITIVE, default=DEFAULT_CAP_USD, show_default=True, help="Dollars for each attempt.")
+@click.option("--timeout", type=POSITIVE, default=DEFAULT_TIMEOUT_S, show_default=True, help="Seconds for the agent.")
+@click.option("--temperature", type=Finite(0, 2))
+@click.option("--scripted", is_flag=True, help="Let the scripted model answer, at no cost.")
+@sandbox_option
+@json_option
+def command(
+    tasks: tuple[str, ...],
+    tier: str,
+    repeats: int,
+    jobs: int,
+    cap: float,
+    timeout: float,
+    temperature: float | None,
+    scripted: bool,
+    sandbox_kind: SandboxKind | None,
+    as_json: bool,
+) -> None:
+    """Run a tier on tasks, named by id, glob or suite, and write a trace for each attempt."""
+    plan = planned(
+        tasks,
+        tier,
+        limits=Limits(cap_usd=cap, timeout_s=timeout),
+        traces=TRACES,
+        repeats=repeats,
+        temperature=temperature,
+        sandbox_kind=sandbox_kind,
+        scripted=scripted,
+    )
+    with plan as attempts, progress(len(attempts)) as watch:
+        traces = run_attempts(attempts, jobs, watch)
+    paths = [trace_path(TRACES, trace.task.id, trace.tier.name, trace.attempt) for trace in traces]
+    if as_json:
+        rows = [{"path": str(path), **trace.model_dump(mode="json")} for path, trace in zip(paths, traces, strict=True)]
+        print_json({"attempts": rows})
+    else:
+        print_results(traces)
+        say(f"\nPrivate logs are in {state_dir('attempts')}.")
+        if any(trace.verdict == "unjudged" for trace in traces):
+            say("An attempt is unjudged, as its task has no tests. `harness review` gives it a verdict.")
+        say(f"Next: harness verify {paths[0] if len(paths) == 1 else TRACES}, then harness leaderboard")
+    if broken := [trace for trace in traces if trace.status == "infra_error"]:
+        raise InfraError(f"{len(broken)} of {len(traces)} attempts could not run: {broken[0].status_reason}")

@@ -1,0 +1,96 @@
+"""What Docker, bubblewrap and the host have in common."""
+
+import os
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from harness.records.trace import SandboxKind
+
+MEMORY_BYTES = 8 << 30
+PROCESSES = 4096
+RELAY_PORT = 18377
+
+User = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """What set-up left for a task's commands, outside its tree."""
+
+    image: str | None = None  # Docker's id for it
+    folder: Path | None = None  # appears as $HARNESS_ENV, with its bin/ first on the PATH
+    workdir: str = "/workspace"  # where an isolated sandbox shows the tree
+
+
+@dataclass(frozen=True)
+class Job:
+    command: Sequence[str]
+    tree: Path  # writable
+    exchange: Path  # writable: the home folder, logs, reports and the gateway's socket
+    toolchain: Toolchain
+    env: Mapping[str, str] = field(default_factory=dict)
+    mounts: Mapping[str, Path] = field(default_factory=dict)  # read-only, by name
+    path: Sequence[str] = ()  # folders to put last but the image's on the PATH
+    relay: bool = False
+    setup: bool = False  # has a network, and what it does to the toolchain is kept
+
+
+class Process(Protocol):
+    """A started sandbox."""
+
+    def wait(self, seconds: float) -> int | None:
+        """The exit code, once nothing in the sandbox runs any more."""
+
+    def over_memory(self) -> bool: ...
+
+    def kill(self) -> None: ...
+
+    def keep(self) -> str | None:
+        """Saves what set-up did as an image, where the sandbox has images."""
+
+    def close(self) -> None: ...
+
+
+class Sandbox(Protocol):
+    kind: SandboxKind
+    host_user: User | None  # our own user as a container sees it, for the files that set-up makes as root
+
+    def base_image(self, name: str | None) -> str | None:
+        """The id of that image, or of the default one, fetched if need be."""
+
+    def has_image(self, image: str | None) -> bool: ...
+
+    def start(self, job: Job) -> Process: ...
+
+
+def inside(sandbox: Sandbox, name: str, on_host: Path) -> str:
+    """Where a job sees a mount. "io" is its exchange folder, and "env" its toolchain."""
+    return str(on_host) if sandbox.kind == "host" else f"/harness/{name}"
+
+
+def workdir(sandbox: Sandbox, tree: Path, toolchain: Toolchain) -> str:
+    return str(tree) if sandbox.kind == "host" else toolchain.workdir
+
+
+def stand_in_user(sandbox: Sandbox, tree: Path) -> User | None:
+    """Who runs jobs in root's place. Each tree has its own, because process limits are counted by user."""
+    if os.getuid() != 0 or sandbox.kind == "host":
+        return None
+    number = 50_000 + zlib.crc32(bytes(tree)) % 10_000
+    return number, number
+
+
+def identity_files(exchange: Path, user: User) -> dict[str, Path]:
+    """What stands in for the host's /etc files: programs fail for a user or a localhost with no name."""
+    texts = {
+        "passwd": f"root:x:0:0::/root:/bin/sh\nagent:x:{user[0]}:{user[1]}::/harness/io/home:/bin/bash\n",
+        "group": f"root:x:0:\nagent:x:{user[1]}:\n",
+        "hosts": "127.0.0.1 localhost sandbox\n",
+    }
+    for name, text in texts.items():
+        (exchange / name).write_text(text)
+        (exchange / name).chmod(0o644)
+    return {f"/etc/{name}": exchange / name for name in texts}

@@ -1,0 +1,183 @@
+"""Running one job in any sandbox, within its limits."""
+
+import fcntl
+import marshal
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.records.trace import Resources
+from harness.sandbox.base import (
+    MEMORY_BYTES,
+    PROCESSES,
+    RELAY_PORT,
+    Job,
+    Process,
+    Sandbox,
+    inside,
+    stand_in_user,
+    workdir,
+)
+from harness.sandbox.runtime import portable_python
+from harness.system.files import read_untrusted, remove
+
+DISK_BYTES = 10 << 30
+LOG_BYTES = 256 << 20
+DISK_RESERVE_BYTES = 1 << 30
+POLL_S = 0.2
+
+
+@dataclass(frozen=True)
+class Ended:
+    exit_code: int
+    seconds: float
+    timed_out: bool
+    exhausted: str | None  # the limit that the job broke
+    stopped: bool  # by the caller
+    resources: Resources
+    image: str | None  # what a set-up job made
+
+
+def run_job(sandbox: Sandbox, job: Job, timeout_s: float, stop: Callable[[], bool] = lambda: False) -> Ended:
+    """When this returns or raises, no process of the job is left."""
+    _lay_out(sandbox, job)
+    disk = _DiskWatch(job)
+    timed_out = stopped = False
+    exhausted = None
+    lifeline = (job.exchange / "lifeline").open("rb")
+    fcntl.flock(lifeline, fcntl.LOCK_EX)
+    started = time.monotonic()
+    try:
+        with closing(sandbox.start(job)) as process:
+            try:
+                while (code := process.wait(POLL_S)) is None:
+                    timed_out, stopped = time.monotonic() - started > timeout_s, stop()
+                    exhausted = disk.exhausted() or _memory(process)
+                    if timed_out or stopped or exhausted:
+                        break
+            finally:
+                lifeline.close()
+                code = _end(process, grace_s=60 if job.setup else 2)
+            seconds = time.monotonic() - started
+            exhausted = exhausted or (_memory(process) if code else None)
+            image = process.keep() if job.setup and code == 0 else None
+    finally:
+        lifeline.close()
+        usage = _tidy(job.exchange)
+    return Ended(code, seconds, timed_out, exhausted, stopped, usage, image)
+
+
+@contextmanager
+def gateway_listener(sandbox: Sandbox, exchange: Path) -> Iterator[tuple[socket.socket, str]]:
+    """A socket for the gateway, and the address at which a job reaches it."""
+    exchange.mkdir(parents=True, exist_ok=True)
+    if sandbox.kind == "host":
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            yield listener, f"http://127.0.0.1:{listener.getsockname()[1]}"
+        return
+    with socket.socket(socket.AF_UNIX) as listener:
+        folder = os.open(exchange, os.O_RDONLY)
+        try:
+            listener.bind(f"/proc/self/fd/{folder}/gateway.sock")  # a socket's path may have 107 bytes at most
+        finally:
+            os.close(folder)
+        listener.listen(128)
+        yield listener, f"http://127.0.0.1:{RELAY_PORT}"
+
+
+def python_inside(sandbox: Sandbox) -> str:
+    """The harness's own Python, as a job starts it."""
+    return sys.executable if sandbox.kind == "host" else "/harness/runtime/bin/python"
+
+
+def log_tail(exchange: Path, lines: int = 12) -> str:
+    output = b"".join((read_untrusted(exchange / name, LOG_BYTES) or b"")[-2000:] for name in ("stdout", "stderr"))
+    return "\n".join(output.decode(errors="replace").strip().splitlines()[-lines:])
+
+
+def _lay_out(sandbox: Sandbox, job: Job) -> None:
+    if sandbox.kind != "host":
+        portable_python()  # its first build is no part of the job's time
+    io = inside(sandbox, "io", job.exchange)
+    tree = workdir(sandbox, job.tree, job.toolchain)
+    tools = inside(sandbox, "env", job.toolchain.folder or Path())
+    user = None if job.setup and sandbox.kind == "docker" else stand_in_user(sandbox, job.tree)
+    env = {"HOME": f"{io}/home", "TMPDIR": f"{io}/tmp", "LANG": "C.UTF-8", "TERM": "dumb", "HARNESS_ENV": tools}
+    spec = {
+        "command": list(job.command),
+        "workdir": tree,
+        "env": env | dict(job.env),
+        "path": [f"{tools}/bin", f"{tree}/node_modules/.bin", *job.path],
+        "relay_port": RELAY_PORT if job.relay and sandbox.kind != "host" else None,
+        "become": user if sandbox.kind == "bubblewrap" else None,
+        "processes": PROCESSES if sandbox.kind == "bubblewrap" else None,
+        "give_to": sandbox.host_user if job.setup else None,
+    }
+    for folder in ("home", "tmp"):
+        (job.exchange / folder).mkdir(parents=True, exist_ok=True)
+    for file in ("stdout", "stderr", "usage", "lifeline"):
+        (job.exchange / file).touch()
+    (job.exchange / "job").write_bytes(marshal.dumps(spec))
+    if user:
+        for parent, _, files in os.walk(job.exchange):
+            for name in (".", *files):
+                os.lchown(os.path.join(parent, name), *user)
+
+
+def _memory(process: Process) -> str | None:
+    return f"used more than {MEMORY_BYTES >> 20:,} MB of memory" if process.over_memory() else None
+
+
+def _end(process: Process, grace_s: float) -> int:
+    while (code := process.wait(grace_s)) is None:
+        process.kill()
+        grace_s = POLL_S
+    return code
+
+
+def _tidy(exchange: Path) -> Resources:
+    """Keeps the logs and the report, within their limit, and nothing else that the job left."""
+    exchange.chmod(0o700)
+    usage = (read_untrusted(exchange / "usage", 30) or b"").split()
+    kept = [exchange / name for name in ("stdout", "stderr", "report.xml")]
+    remove(*(path for path in exchange.iterdir() if path not in kept or path.is_symlink() or not path.is_file()))
+    for path in kept:
+        if path.exists():
+            path.chmod(0o600)
+            if path.stat().st_size > LOG_BYTES:
+                os.truncate(path, LOG_BYTES // 16)
+    if len(usage) != 2 or not all(number.isdigit() and len(number) < 15 for number in usage):
+        return Resources()
+    return Resources(cpu_s=int(usage[0]) / 1000, peak_memory_bytes=int(usage[1]))
+
+
+class _DiskWatch:
+    """A bind mount has no quota. Free space is cheap to read, so the job's folders are weighed only when it falls."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._began = time.time() - 1
+        self._free = self._weighed_at = shutil.disk_usage(job.tree).free
+
+    def exhausted(self) -> str | None:
+        for log in (self._job.exchange / "stdout", self._job.exchange / "stderr"):
+            if os.path.isfile(log) and os.path.getsize(log) > LOG_BYTES:
+                return f"printed more than {LOG_BYTES >> 20} MB"
+        free = shutil.disk_usage(self._job.tree).free
+        if self._weighed_at - free < min(DISK_BYTES, self._free) // 10:
+            return None
+        self._weighed_at = free
+        allowed = min(DISK_BYTES, max(self._free - DISK_RESERVE_BYTES, self._free // 2))
+        return f"wrote more than {allowed >> 20:,} MB" if self._written() > allowed else None
+
+    def _written(self) -> int:
+        folders = [str(self._job.tree), str(self._job.exchange)]
+        changed = ["find", *folders, "-newerct", f"@{self._began}", "-printf", "%k\n"]
+        return sum(map(int, subprocess.run(changed, capture_output=True).stdout.split())) << 10

@@ -1,0 +1,138 @@
+"""Running a task's set-up once, and keeping the tree and the tools that it leaves."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.records.errors import InfraError
+from harness.records.task import Environment
+from harness.sandbox.base import Job, Sandbox, Toolchain, inside, stand_in_user
+from harness.sandbox.jobs import log_tail, python_inside, run_job
+from harness.sandbox.runtime import bundled_pytest
+from harness.sandbox.workspace import Baseline, copy_tree
+from harness.system.changes import read_file, write_files
+from harness.system.files import built_once, cache_key, remove
+from harness.system.folders import cache_dir
+from harness.system.git import git, init, nul_join
+from harness.tasks.snapshot import Snapshot
+
+SETUP_TIMEOUT_S = 3600
+# What running code leaves behind, in repositories that do not ignore it themselves.
+LITTER = "__pycache__/\n*.pyc\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.hypothesis/\n*.egg-info/\nnode_modules/\n"
+_NETWORK_SETTINGS = (
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "pip_index_url",
+    "uv_default_index",
+    "npm_config_registry",
+)
+_CERTIFICATES = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_AGENT_GIT_CONFIG = """\
+[core]
+\tcheckStat = minimal
+\ttrustctime = false
+[user]
+\tname = agent
+\temail = agent@localhost
+"""
+
+
+def build_baseline(sandbox: Sandbox, snapshot: Snapshot, environment: Environment, setup: Sequence[str]) -> Baseline:
+    base = sandbox.base_image(environment.image)
+    folder = cache_dir("baselines") / cache_key(snapshot.git_dir.name, sandbox.kind, base, list(setup))
+    tools = None if sandbox.kind == "docker" else folder / "env"
+    baseline = Baseline(folder, Toolchain(base, tools), movable=not (setup and sandbox.kind == "host"))
+
+    def build(_: Path) -> None:
+        work = baseline.slot(0)
+        snapshot.check_out(work)
+        if tools:
+            tools.mkdir()
+        made = _run_setup(sandbox, work, baseline.toolchain, setup) if setup else None
+        (folder / "image").write_text(made or base or "")
+        remove(work / ".git")
+        copy_tree(work, baseline.tree)
+        remove(work)
+        _commit_baseline(baseline, snapshot.paths())
+
+    image = (built_once(folder, build) / "image").read_text() or None
+    if image != base and not sandbox.has_image(image):  # pruned from the engine
+        (folder / ".done").unlink(missing_ok=True)
+        image = (built_once(folder, build) / "image").read_text()
+    (folder / ".done").touch()  # its last use
+    tools = bundled_pytest(python_inside(sandbox)) if environment.bundled_python else tools
+    return replace(baseline, toolchain=Toolchain(image, tools))
+
+
+def _run_setup(sandbox: Sandbox, tree: Path, toolchain: Toolchain, setup: Sequence[str]) -> str | None:
+    print("Setting up the task's environment; this happens once.", file=sys.stderr)
+    exchange = tree.parent / "setup"
+    exchange.mkdir()
+    # These reach the job through a file, so they never become part of an image.
+    env = {name: value for name, value in os.environ.items() if name.lower() in _NETWORK_SETTINGS}
+    if bundles := {path for name in _CERTIFICATES if os.path.isfile(path := os.environ.get(name, ""))}:
+        with (exchange / "certificates.pem").open("wb") as merged:
+            for bundle in bundles:
+                merged.write(Path(bundle).read_bytes() + b"\n")
+        env |= dict.fromkeys(_CERTIFICATES, f"{inside(sandbox, 'io', exchange)}/certificates.pem")
+    user = stand_in_user(sandbox, tree) if toolchain.folder else None
+    if user:
+        subprocess.run(["chown", "-hR", "{}:{}".format(*user), tree, str(toolchain.folder)], check=True)
+    job = Job(["sh", "-exc", "\n".join(setup)], tree, exchange, toolchain, env | {"CI": "1"}, setup=True)
+    ended = run_job(sandbox, job, SETUP_TIMEOUT_S)
+    if ended.exit_code:
+        cause = "ran out of time" if ended.timed_out else ended.exhausted or f"exited with {ended.exit_code}"
+        raise InfraError(
+            f"Set-up {cause}. The task's `environment.setup` can replace it. Logs are in {exchange}, ending:\n"
+            + log_tail(exchange)
+        )
+    if user:
+        subprocess.run(["chown", "-hR", "0:0", tree, str(toolchain.folder)], check=True)
+    return ended.image
+
+
+def _commit_baseline(baseline: Baseline, tracked: list[str]) -> None:
+    """Gives the tree a new repository of one commit, and notes which files count when they change."""
+    tree, git_dir = baseline.tree, baseline.tree / ".git"
+    init(git_dir, tree)
+    (git_dir / "info/exclude").write_text(LITTER)
+    present = [path for path in tracked if os.path.lexists(tree / path) and not os.path.isdir(tree / path)]
+    # A threshold of nothing streams every file into one pack.
+    git(
+        git_dir,
+        "-c",
+        "core.bigFileThreshold=0",
+        "update-index",
+        "--add",
+        "-z",
+        "--stdin",
+        stdin=nul_join(present),
+        work_tree=tree,
+    )
+    git(git_dir, "add", "--all", work_tree=tree)
+    git(
+        git_dir,
+        "-c",
+        "core.logAllRefUpdates=false",
+        "commit",
+        "-q",
+        "--allow-empty",
+        "-m",
+        "Initial commit",
+        work_tree=tree,
+    )
+    git(git_dir, "config", "--unset-all", "core.worktree", ok=(0, 5))
+    with (git_dir / "config").open("a") as config:
+        config.write(_AGENT_GIT_CONFIG)
+
+    baseline.ignore_rules.mkdir()
+    rules = {path: read_file(tree, path) for path in tracked if os.path.basename(path) == ".gitignore"}
+    write_files(baseline.ignore_rules, rules)
+    shutil.copy(git_dir / "info/exclude", baseline.folder / "litter")
+    ignored_yet_tracked = git(git_dir, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard", work_tree=tree)
+    (baseline.folder / "ignored-yet-tracked").write_bytes(ignored_yet_tracked)

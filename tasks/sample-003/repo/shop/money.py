@@ -1,0 +1,5 @@
+"""Amounts are whole cents."""
+
+
+def format_cents(cents):
+    return f"${cents // 100}.{cents % 100:02d}"
