@@ -4,6 +4,7 @@ import platform
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -14,9 +15,9 @@ from typing import TYPE_CHECKING
 from harness import __version__
 from harness.agents.launch import Launch, agent_job
 from harness.agents.tiers import Agent
+from harness.books import Entry, broken_off, ledger_path, on_the_books, publish
 from harness.energy.meter import measure
 from harness.energy.turn import Turn, machine_turn
-from harness.gateway.ledger import read_ledger
 from harness.gateway.route import Route
 from harness.grading.capture import capture
 from harness.grading.hidden_tests import run_hidden_tests
@@ -26,13 +27,10 @@ from harness.records.trace import Limits, SandboxFacts, Status, SweepPlace, Tier
 from harness.sandbox.base import Sandbox, workdir
 from harness.sandbox.jobs import Ended, gateway_listener, run_job
 from harness.sandbox.workspace import Workspace, lease
-from harness.scoring.energy_rates import rates_for
-from harness.scoring.score import score
 from harness.system.changes import Files
 from harness.system.folders import state_dir
 from harness.tasks.prepare import PreparedTask
 from harness.traces.sanitize import sanitize
-from harness.traces.store import save_trace
 
 if TYPE_CHECKING:
     from harness.gateway.server import Gateway
@@ -77,26 +75,27 @@ class Attempt:
 
     def run(self) -> Trace:
         """Leaves a trace, however the attempt ends."""
-        task, trace = self.task, self._blank_trace()
-        try:
-            with machine_turn(self.entrant.agent.tier.local, self._cancelled.is_set) as turn, ExitStack() as held:
-                with self._in("workspace"):
-                    workspace = held.enter_context(lease(self.sandbox, task.baseline))
-                with self._in("agent"):
-                    trace = self._run_agent(trace, workspace, turn)
-                with self._in("capture"):
-                    trace = self._capture(trace, workspace)
-                    workspace.restore()
-                if trace.status in ("completed", "agent_error") and trace.patch and task.tests.fail_to_pass:
-                    with self._in("tests"):
-                        trace = self._test(trace, workspace)
-        except KeyboardInterrupt:
-            trace = self._broken_off(trace, "interrupted")
-        except Exception as error:
-            trace = self._broken_off(trace, str(error) or type(error).__name__)
-        trace = score(self._with_rates(trace).replace(phases=self._phases))
-        save_trace(self.traces, trace)
-        return trace
+        task, tier, trace = self.task, self.entrant.agent.tier, self._blank_trace()
+        entry = Entry(trace=trace, tier=tier, traces=self.traces.resolve(), workdir=task.baseline.toolchain.workdir)
+        with on_the_books(entry):
+            try:
+                with machine_turn(tier.local, self._cancelled.is_set) as turn, ExitStack() as held:
+                    with self._in("workspace"):
+                        workspace = held.enter_context(lease(self.sandbox, task.baseline))
+                    with self._in("agent"):
+                        trace = self._run_agent(trace, workspace, turn)
+                    with self._in("capture"):
+                        trace = self._capture(trace, workspace)
+                        workspace.restore()
+                    if trace.status in ("completed", "agent_error") and trace.patch and task.tests.fail_to_pass:
+                        with self._in("tests"):
+                            trace = self._test(trace, workspace)
+            except KeyboardInterrupt:
+                trace = broken_off(entry, trace, "interrupted", self._secrets)
+            except Exception as error:
+                (self.folder / "error.log").write_text(traceback.format_exc())
+                trace = broken_off(entry, trace, str(error) or type(error).__name__, self._secrets)
+            return publish(entry, trace.replace(phases=self._phases))
 
     def _run_agent(self, trace: Trace, workspace: Workspace, turn: Turn) -> Trace:
         entrant, task, exchange = self.entrant, self.task, self.folder / "agent"
@@ -106,7 +105,7 @@ class Attempt:
                 from harness.gateway.server import Gateway
 
                 listener, url = serving.enter_context(gateway_listener(self.sandbox, exchange))
-                self.gateway = serving.enter_context(Gateway(entrant.route, listener, self.folder / "ledger.jsonl"))
+                self.gateway = serving.enter_context(Gateway(entrant.route, listener, ledger_path(self.id)))
                 self._secrets += filter(None, (entrant.route.api_key, self.gateway.token))
             token = self.gateway.token if self.gateway else ""
             launch = Launch(workspace.tree, exchange, task.baseline.toolchain, task.prompt, task.fix_patch, url, token)
@@ -154,24 +153,6 @@ class Attempt:
         task, exchange, patch = self.task, self.folder / "tests", trace.patch or b""
         run = run_hidden_tests(self.sandbox, workspace, task.tests, task.fix, patch, exchange, self._cancelled.is_set)
         return trace.replace(tests=run)
-
-    def _broken_off(self, trace: Trace, reason: str) -> Trace:
-        """Keeps what was spent. A limit that the agent had already broken still stands."""
-        ledger = self.folder / "ledger.jsonl"
-        trace = trace.replace(calls=read_ledger(ledger) if ledger.exists() else trace.calls)
-        if trace.status not in ("capped", "timed_out"):
-            trace = trace.replace(status="infra_error", status_reason=reason)
-        clean = sanitize(trace.replace(diff=""), self._secrets, {}, {}, b"", self.task.baseline.toolchain.workdir)
-        return clean.replace(diff=trace.diff)  # it is either still empty or already sanitized
-
-    def _with_rates(self, trace: Trace) -> Trace:
-        """What a tier states holds for its own model, and for others only where the sheet has nothing."""
-        tier, rates = self.entrant.agent.tier, {}
-        for model, asked in {(call.model or "", call.requested_model) for call in trace.calls if call.tokens}:
-            stated = rates_for(model, tier.size, tier.energy)
-            if found := stated if asked == tier.model else rates_for(model) or stated:
-                rates[model] = found
-        return trace.replace(energy=trace.energy.replace(rates=dict(sorted(rates.items()))))
 
     def _blank_trace(self) -> Trace:
         entrant, agent = self.entrant, self.entrant.agent
