@@ -34,3 +34,16 @@ class ReviewLog(Record):
     format: Literal[1] = 1
     traces: dict[Sha256, dict[str, bool]] = {}
     tasks: dict[str, dict[str, bool]] = {}  # by task digest
+
+
+class BlindItem(Record):
+    reviewer: str
+    kind: Literal["traces", "tasks"]
+    digest: str
+
+
+class BlindKey(Record):
+    """What the items on one export's sheets stand for. It stays in the private state folder."""
+
+    format: Literal[1] = 1
+    items: dict[str, BlindItem] = {}

@@ -48,10 +48,8 @@ def load_audit() -> Audit:
 
 
 def load_record(kind: type[R], path: Path) -> R:
-    if not path.exists():
-        return kind.model_construct()
     try:
-        return kind.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return kind.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf") if path.exists() else b"{}")
     except ValidationError as error:
         raise invalid(kind, error, str(path)) from error
 

@@ -1,8 +1,10 @@
 """Traces on disk: traces/<task>/<tier>/<attempt>/public_trace.json."""
 
+import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -13,6 +15,18 @@ from harness.system.files import read_untrusted, write_atomic
 
 TRACE_FILE = "public_trace.json"
 MAX_TRACE_BYTES = 128 << 20
+SUBMISSIONS = Path("submissions")
+
+
+class Stored(NamedTuple):
+    path: Path
+    sha256: str  # of the file's bytes
+    trace: Trace
+
+
+def default_paths() -> list[Path]:
+    """Where a board keeps its own traces and those that it was sent."""
+    return [path for path in (Path("traces"), SUBMISSIONS) if path.exists()] or [Path("traces")]
 
 
 def trace_path(root: Path, task: str, tier: str, attempt: str) -> Path:
@@ -56,3 +70,16 @@ def parse_trace(data: bytes, origin: Path) -> Trace:
 
 def load_trace(path: Path) -> Trace:
     return parse_trace(read_trace_bytes(path), path)
+
+
+def read_stored(path: Path) -> Stored:
+    data = read_trace_bytes(path)
+    return Stored(path, hashlib.sha256(data).hexdigest(), parse_trace(data, path))
+
+
+def load_stored(paths: Sequence[Path]) -> list[Stored]:
+    """The traces in `paths`. Copies of one file count once."""
+    found: dict[str, Stored] = {}
+    for stored in map(read_stored, find_traces(paths)):
+        found.setdefault(stored.sha256, stored)
+    return list(found.values())

@@ -47,7 +47,7 @@ def reconcile(traces: Mapping[str, Trace], bill: Sequence[BillLine]) -> Reconcil
                 result.problems[key] = []
                 model = call.model or call.requested_model
                 users[_model(model)].add(key)
-                name = f"request {call.request_id}" if by_request and call.request_id else None
+                name = f"request {call.request_id}" if by_request and call.request_id else ""
                 pools[name or by_day(model, _day(trace.started_at.timestamp()))].calls.append((key, call))
     users[""] = set(result.problems)
     other_models: Counter[str] = Counter()
