@@ -1,0 +1,140 @@
+"""Boards and validity reports as a run of headings, paragraphs and tables, ready for a terminal or Markdown."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.board.columns import (
+    Cell,
+    Column,
+    Table,
+    estimate_cell,
+    per_task_table,
+    percent,
+    ranking_table,
+    row_notes,
+    runs_table,
+    sorted_runs,
+)
+from harness.board.findings import headline, reversals
+from harness.board.ranking import Board
+from harness.board.validity import ALPHA, Validity
+from harness.scoring.units import count, fraction
+
+SHOWN_REVERSALS = 5
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+Block = Heading | Table | str | list[str]
+
+
+def legend(board: Board) -> str:
+    text = (
+        f"{len(board.tasks)} task{'s' * (len(board.tasks) != 1)}, weighted equally. Intervals are 95%. J/VT and $/VT: "
+        "all that was spent, over passes. Wrong order: the chance that a tier truly belongs below the next in rank."
+    )
+    if any(row.verdicts["unjudged"] for row in board.rows):
+        text += " F1 = 1 counts an unjudged attempt as a pass if it changed just the merged fix's files."
+    return text
+
+
+def reversal_notes(board: Board) -> list[str]:
+    texts = [reversal.text for reversal in reversals(board)]
+    more = len(texts) - SHOWN_REVERSALS
+    return texts[:SHOWN_REVERSALS] + [f"{more} more pairs are reversed; the JSON lists them all."] * (more > 0)
+
+
+def board_notes(board: Board) -> list[str]:
+    return [f"{row.name}: {'; '.join(notes)}." for row in board.rows if (notes := row_notes(row))] + board.notes
+
+
+def board_report(board: Board, sort: str, *, runs: bool) -> Iterator[Block]:
+    yield Heading(board.title)
+    if lead := headline(board):
+        yield lead.text
+    if runs:
+        yield runs_table(sorted_runs(board, sort))
+    elif board.rows:
+        yield from (ranking_table(board, sort), legend(board), "Means per task:", per_task_table(board, sort))
+        if reversed_pairs := reversal_notes(board):
+            yield from ("Where J/VT reverses the pass-rate order:", reversed_pairs)
+    if notes := board_notes(board):
+        yield notes
+
+
+def validity_report(report: Validity) -> Iterator[Block]:
+    yield Heading("Reliability across repeats")
+    yield _table(
+        ["Tier"],
+        ["Repeated tasks", "Verdicts agree", "Score ICC", "Cost varies by"],
+        [
+            [
+                r.tier,
+                count(r.repeated_tasks),
+                percent(r.verdict_agreement),
+                fraction(r.score_icc),
+                percent(r.usd_variation),
+            ]
+            for r in report.reliability
+        ],
+    )
+    yield Heading("Which tiers separate")
+    apart = sum(pair.separate for pair in report.separation)
+    yield f"{apart} of {len(report.separation)} pairs differ in Joule Score at p < {ALPHA}, paired by task, after Holm."
+    yield _table(
+        ["Higher", "Lower", "Separate"],
+        ["Score gap", "p"],
+        [
+            [p.higher, p.lower, "yes" if p.separate else "no", estimate_cell(p.score_gap, fraction), f"{p.p_value:.3f}"]
+            for p in report.separation
+        ],
+    )
+    if other := report.convergence:
+        yield Heading("Agreement with the other benchmark")
+        yield _table(
+            ["Correlation"],
+            ["Tiers", "Value"],
+            [
+                [name, count(len(other.tiers)), estimate_cell(figure, fraction)]
+                for name, figure in (("Pearson", other.pearson), ("Spearman", other.spearman))
+            ],
+        )
+        if other.pearson.value is None:
+            yield f"Unknown: {other.pearson.note}."
+        if other.unmatched:
+            yield f"On one side only: {', '.join(other.unmatched)}."
+
+
+def markdown(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"## {_escape(text)}"
+        case Table(columns, rows):
+            lines = [
+                [_escape(column.header) for column in columns],
+                ["--:" if column.show else "---" for column in columns],
+                *(
+                    [_escape(f"{cell.text} ({cell.detail})" if cell.detail else cell.text) for cell in row]
+                    for row in rows
+                ),
+            ]
+            return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        case str():
+            return _escape(block)
+        case _:
+            return "\n".join(f"- {_escape(item)}" for item in block)
+
+
+def _escape(text: str) -> str:
+    """`$` too, since two of them on a line make a formula on GitHub."""
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"[\\`*_\[\]|~$]|^[#+-]", r"\\\g<0>", text)
+
+
+def _table(words: Sequence[str], numbers: Sequence[str], rows: Sequence[Sequence[str | Cell]]) -> Table:
+    columns = [Column(header, header, fraction if header in numbers else None) for header in (*words, *numbers)]
+    return Table(columns, [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in rows])

@@ -1,0 +1,158 @@
+"""The site's pages, as text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from harness import __version__
+from harness.board import columns, findings, report
+from harness.board.attempts import CHECKS, Attempt
+from harness.board.cap import CapTest
+from harness.board.ranking import Board, success_key
+from harness.records.task import Manifest
+from harness.records.trace import Trace
+from harness.scoring import units
+from harness.scoring.cost import call_usd
+from harness.site.charts import Chart, Point, scatter, steps
+
+STATIC = Path(__file__).parent / "static"
+INLINE_RUNS = 200  # a longer list of runs gets a page of its own
+_DIFF_LINES = 1500
+_BASES = {"estimated": "estimated from tokens", "index": "on the Joule Index's scale"}
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    board: Board
+
+
+@dataclass(frozen=True)
+class Figure:
+    wide: Chart
+    narrow: Chart
+    left_out: list[str]
+
+
+def attempt_folder(attempt: Attempt) -> str | None:
+    return f"attempts/{attempt.sha256[:16]}" if attempt.sha256 else None
+
+
+def index_pages(
+    sections: Sequence[Section],
+    cap: CapTest,
+    tasks: Mapping[str, Manifest],
+    retired: Sequence[Attempt],
+    **facts: object,
+) -> Iterator[tuple[str, str]]:
+    """Paths and texts. The first section gives the headline."""
+    yield "index.html", _render("index.html", "", sections=sections, cap=cap, tasks=tasks, retired=retired, **facts)
+    for section in sections:
+        runs = columns.sorted_runs(section.board, section.board.order)
+        if len(runs) > INLINE_RUNS:
+            yield f"attempts/{section.anchor}.html", _render("runs.html", "../", board=section.board, runs=runs)
+
+
+def attempt_page(attempt: Attempt, trace: Trace, title: str | None, human_diff: bytes | None) -> str:
+    """`trace` holds the board's prices."""
+    costs = [call_usd(call) for call in trace.calls]
+    ends = [call.started_s + (call.duration_s or 0) for call in trace.calls]
+    span = max([trace.wall_s, *ends]) or 1
+    seconds = ("Seconds since the agent started", "{:,.6g}".format)
+    cost_chart = power_chart = None
+    if attempt.usd:
+        times, amounts = zip((0.0, 0.0), *sorted(zip(ends, (cost or 0 for cost in costs), strict=True)), strict=True)
+        cost_chart = steps(list(zip(times, accumulate(amounts), strict=True)), span, seconds, ("Dollars", _dollar_tick))
+    if (power := trace.energy.measured.timeline) and any(power.watts):
+        series = [(n * power.step_s, watts) for n, watts in enumerate(power.watts)]
+        power_chart = steps(series, len(series) * power.step_s, seconds, ("Watts", "{:,.6g}".format))
+    return _render(
+        "attempt.html",
+        "../../",
+        attempt=attempt,
+        trace=trace,
+        title=title,
+        costs=costs,
+        span=span,
+        cost_chart=cost_chart,
+        power_chart=power_chart,
+        human_diff=human_diff,
+    )
+
+
+def _figures(board: Board) -> Iterator[Figure]:
+    """Dollars per pass against joules per task: a chart for each basis, since they share no scale."""
+    verified = success_key(board.rows) == "pass_rate"
+    key = "usd_per_verified" if verified else "usd_per_match"
+    across = ("Dollars per verified task" if verified else "Dollars per pass, with F1 = 1 as the pass", _dollar_tick)
+    for basis in dict.fromkeys(row.basis for row in board.rows):
+        points, left_out = [], []
+        for row in (row for row in board.rows if row.basis == basis):
+            usd, joules = row.figures[key].value, row.figures["joules_per_task"].value
+            if not usd or not joules:
+                left_out.append(row.name)
+                continue
+            style = "front" if row.pareto else "muted" if row.unranked else ""
+            tip = f"{row.name}: {units.dollars(usd)} a pass, {units.joules(joules)} a task"
+            points.append(Point(row.name, usd, joules, style + " hollow" * (row.disclosure != "Verified"), tip))
+        if points:
+            up = (f"Joules per task, {_BASES.get(basis, basis)}", units.joules)
+            height = 420 if len(points) > 3 else 280
+            wide, narrow = scatter(points, across, up, 1040, height, 14), scatter(points, across, up, 360, height, 11.5)
+            yield Figure(wide, narrow, left_out)
+
+
+def _dollar_tick(usd: float) -> str:
+    whole, _, cents = f"{usd:,.9f}".rstrip("0").partition(".")
+    return f"${whole}.{cents:0<2}" if cents else f"${whole}"
+
+
+def _diff_lines(patch: bytes) -> Iterator[tuple[str, str]]:
+    """Each line with its kind. Of a file's header, its name and any change of mode are kept."""
+    lines = patch.decode(errors="replace").removesuffix("\n").split("\n")
+    in_hunk = False
+    for line in lines[:_DIFF_LINES]:
+        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff --git "))
+        if in_hunk:
+            yield {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], ""), line[:2000]
+        elif line.startswith("diff --git "):
+            names = line.removeprefix("diff --git ")
+            yield "file", names[: len(names) // 2].replace("a/", "", 1)
+        elif "mode " in line or line.startswith(("Binary", "GIT binary")):
+            yield "hunk", line[:200]
+    if len(lines) > _DIFF_LINES:
+        yield "hunk", f"… and {len(lines) - _DIFF_LINES:,} more lines"
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("harness.site"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    shows = (units.dollars, units.joules, units.duration, units.fraction, columns.percent)
+    environment.filters.update({show.__name__: show for show in shows}, number=units.count)
+    environment.globals.update(
+        columns=columns,
+        findings=findings,
+        report=report,
+        figures=_figures,
+        diff_lines=_diff_lines,
+        attempt_folder=attempt_folder,
+        CHECKS=CHECKS,
+        INLINE_RUNS=INLINE_RUNS,
+        version=__version__,
+    )
+    return environment
+
+
+def _render(template: str, root: str, **values: object) -> str:
+    return _templates().get_template(template).render(root=root, **values)

@@ -1,0 +1,106 @@
+"""Compact attempts from trace files, scored on the board's own terms and remembered by the digest of their bytes."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from datetime import UTC, date, datetime, time
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import harness
+from harness.agents.tiers import load_config
+from harness.board.attempts import CHECKS, Attempt, Tariff, from_trace, stated_sizes, tariff
+from harness.gateway.prices import OVERRIDE, find_price
+from harness.records.calls import Price, Tokens
+from harness.records.energy import EnergyRates, Size
+from harness.records.errors import InputError
+from harness.scoring.energy_rates import rates_for
+from harness.system.files import cache_key
+from harness.system.folders import cache_dir
+from harness.traces.audit import Audit, load_audit
+from harness.traces.store import find_traces, parse_trace, read_trace_bytes
+
+# Prompt sizes on both sides of every long-context threshold.
+_PROMPTS = (0, 50_000, 150_000, 250_000, 400_000, 600_000, 10**9)
+
+
+class BoardTerms:
+    """List prices on one day, the keeper's own harness.toml above them, and the bundled energy rates."""
+
+    def __init__(self, day: date | None = None, overrides: Mapping[str, Price] | None = None) -> None:
+        self.day = day or datetime.now(UTC).date()
+        self._overrides = load_config().prices if overrides is None else overrides
+        self.rates = cache(self._rates)
+        self.fingerprint = cache(self._fingerprint)
+
+    def price(self, tariff: Tariff, tokens: Tokens) -> Price | None:
+        noon = datetime.combine(self.day, time(12), UTC)  # a few prices vary by the hour
+        found = find_price(tariff.model, tokens, noon, self._overrides, dict(tariff.modifiers))
+        return found[0] if found and (found[1] == OVERRIDE or not tariff.local) else None
+
+    def _rates(self, model: str, stated_size: Size | None) -> EnergyRates | None:
+        return rates_for(model, None, None) or rates_for(model, stated_size, None)
+
+    def _fingerprint(self, needs: str) -> str:
+        """Changes when a price or a rate that a trace needs does, so that a new day alone scores nothing again."""
+        tariffs, sizes = json.loads(needs)
+        prices = [self.price(Tariff(*fields), Tokens(input=prompt)) for fields in tariffs for prompt in _PROMPTS]
+        return cache_key(prices, [self.rates(model, size) for model, size in sizes.items()])
+
+
+def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attempt], list[str]]:
+    """Every trace in or below `paths`, copies counted once, and a message for each that could not be read."""
+    files = list(find_traces(paths))
+    if not files:
+        return [], []
+    attempts: dict[str, Attempt] = {}
+    problems, fresh = [], []
+    audit = load_audit()
+    with closing(sqlite3.connect(cache_dir("board") / f"{_scoring_version()}.sqlite", timeout=60)) as memory:
+        memory.execute("create table if not exists scored (sha256 primary key, needs, fingerprint, attempt)")
+        for path in files:
+            try:
+                data = read_trace_bytes(path)
+                if (sha256 := hashlib.sha256(data).hexdigest()) in attempts:
+                    continue
+                known = memory.execute("select * from scored where sha256 = ?", [sha256]).fetchone()
+                if not known or known[2] != terms.fingerprint(known[1]):
+                    fresh.append(known := (sha256, *_score(data, path, terms)))
+            except InputError as error:
+                problems.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}.")
+                continue
+            attempt = Attempt._make(tuple(field) if type(field) is list else field for field in json.loads(known[3]))
+            attempts[sha256] = _audited(attempt, path, sha256, audit)
+        with memory:
+            memory.executemany("replace into scored values (?, ?, ?, ?)", fresh)
+    return list(attempts.values()), problems
+
+
+def _score(data: bytes, path: Path, terms: BoardTerms) -> tuple[str, str, str]:
+    trace = parse_trace(data, path)
+    needs = json.dumps([sorted({tariff(trace, call) for call in trace.calls if call.tokens}), stated_sizes(trace)])
+    try:
+        return needs, terms.fingerprint(needs), json.dumps(from_trace(trace, terms))
+    except ValueError as error:  # totals past a record's limits, or a diff that is not in its stated encoding
+        raise InputError(f"{path}: its evidence cannot be scored: {str(error)[:200]}") from error
+
+
+def _audited(attempt: Attempt, path: Path, sha256: str, audit: Audit) -> Attempt:
+    checks = vars(audit.checks(sha256))
+    attempt = attempt._replace(path=str(path), sha256=sha256, **{name: checks[name] for name in CHECKS})
+    if failed := [label for name, label in CHECKS.items() if checks[name] is False]:
+        attempt = attempt.unverified(f"failed the keeper's check ({', '.join(failed)})")
+    if attempt.verdict == "unjudged" and (verdict := audit.review(path, sha256)):
+        attempt = attempt.judged(verdict)._replace(caveats=(*attempt.caveats, "judged by reviewers, not by tests"))
+    return attempt
+
+
+def _scoring_version() -> str:
+    """The code itself and not its release number, so that an edited checkout never shows a stale figure."""
+    root = Path(harness.__file__).parent
+    sources = [*root.glob("scoring/*.*"), *root.glob("records/*.py"), root / "board/attempts.py", Path(__file__)]
+    sources.append(root / "gateway/prices.py")
+    return cache_key([path.read_bytes() for path in sorted(sources)], version("genai-prices"), version("unidiff"))
