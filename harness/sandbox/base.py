@@ -9,8 +9,6 @@ from typing import Protocol
 
 from harness.records.trace import SandboxKind
 
-MEMORY_BYTES = 8 << 30
-PROCESSES = 4096
 RELAY_PORT = 18377
 
 User = tuple[int, int]

@@ -13,7 +13,8 @@ from docker.types import LogConfig, Mount
 
 from harness.records.errors import InfraError, InputError
 from harness.records.trace import SandboxKind
-from harness.sandbox.base import MEMORY_BYTES, PROCESSES, Job, User, identity_files, stand_in_user
+from harness.sandbox import limits
+from harness.sandbox.base import Job, User, identity_files, stand_in_user
 from harness.sandbox.runtime import portable_python, supervisor_command
 from harness.system.files import cache_key
 from harness.system.folders import bundled
@@ -96,9 +97,9 @@ class Docker:
                 cap_drop=["NET_RAW", "MKNOD"] if job.setup else ["ALL"],
                 security_opt=["no-new-privileges"],
                 read_only=not job.setup,
-                mem_limit=MEMORY_BYTES,
-                memswap_limit=MEMORY_BYTES,
-                pids_limit=PROCESSES,
+                mem_limit=limits.MEMORY_BYTES,
+                memswap_limit=limits.MEMORY_BYTES,
+                pids_limit=limits.PROCESSES,
                 log_config=LogConfig(type="none"),
             )
             created = api.create_container(

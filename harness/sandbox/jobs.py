@@ -14,23 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.records.trace import Resources
-from harness.sandbox.base import (
-    MEMORY_BYTES,
-    PROCESSES,
-    RELAY_PORT,
-    Job,
-    Process,
-    Sandbox,
-    inside,
-    stand_in_user,
-    workdir,
-)
+from harness.sandbox import limits
+from harness.sandbox.base import RELAY_PORT, Job, Process, Sandbox, inside, stand_in_user, workdir
 from harness.sandbox.runtime import portable_python
 from harness.system.files import read_untrusted, remove
 
-DISK_BYTES = 10 << 30
-LOG_BYTES = 256 << 20
-DISK_RESERVE_BYTES = 1 << 30
 POLL_S = 0.2
 
 
@@ -98,7 +86,9 @@ def python_inside(sandbox: Sandbox) -> str:
 
 
 def log_tail(exchange: Path, lines: int = 12) -> str:
-    output = b"".join((read_untrusted(exchange / name, LOG_BYTES) or b"")[-2000:] for name in ("stdout", "stderr"))
+    output = b"".join(
+        (read_untrusted(exchange / name, limits.LOG_BYTES) or b"")[-2000:] for name in ("stdout", "stderr")
+    )
     return "\n".join(output.decode(errors="replace").strip().splitlines()[-lines:])
 
 
@@ -117,7 +107,7 @@ def _lay_out(sandbox: Sandbox, job: Job) -> None:
         "path": [f"{tools}/bin", f"{tree}/node_modules/.bin", *job.path],
         "relay_port": RELAY_PORT if job.relay and sandbox.kind != "host" else None,
         "become": user if sandbox.kind == "bubblewrap" else None,
-        "processes": PROCESSES if sandbox.kind == "bubblewrap" else None,
+        "processes": limits.PROCESSES if sandbox.kind == "bubblewrap" else None,
         "give_to": sandbox.host_user if job.setup else None,
     }
     for folder in ("home", "tmp"):
@@ -132,7 +122,7 @@ def _lay_out(sandbox: Sandbox, job: Job) -> None:
 
 
 def _memory(process: Process) -> str | None:
-    return f"used more than {MEMORY_BYTES >> 20:,} MB of memory" if process.over_memory() else None
+    return f"used more than {limits.MEMORY_BYTES >> 20:,} MB of memory" if process.over_memory() else None
 
 
 def _end(process: Process, grace_s: float) -> int:
@@ -151,8 +141,8 @@ def _tidy(exchange: Path) -> Resources:
     for path in kept:
         if path.exists():
             path.chmod(0o600)
-            if path.stat().st_size > LOG_BYTES:
-                os.truncate(path, LOG_BYTES // 16)
+            if path.stat().st_size > limits.LOG_BYTES:
+                os.truncate(path, limits.LOG_BYTES // 16)
     if len(usage) != 2 or not all(number.isdigit() and len(number) < 15 for number in usage):
         return Resources()
     return Resources(cpu_s=int(usage[0]) / 1000, peak_memory_bytes=int(usage[1]))
@@ -168,13 +158,13 @@ class _DiskWatch:
 
     def exhausted(self) -> str | None:
         for log in (self._job.exchange / "stdout", self._job.exchange / "stderr"):
-            if os.path.isfile(log) and os.path.getsize(log) > LOG_BYTES:
-                return f"printed more than {LOG_BYTES >> 20} MB"
+            if os.path.isfile(log) and os.path.getsize(log) > limits.LOG_BYTES:
+                return f"printed more than {limits.LOG_BYTES >> 20} MB"
         free = shutil.disk_usage(self._job.tree).free
-        if self._weighed_at - free < min(DISK_BYTES, self._free) // 10:
+        if self._weighed_at - free < min(limits.DISK_BYTES, self._free) // 10:
             return None
         self._weighed_at = free
-        allowed = min(DISK_BYTES, max(self._free - DISK_RESERVE_BYTES, self._free // 2))
+        allowed = min(limits.DISK_BYTES, max(self._free - limits.DISK_RESERVE_BYTES, self._free // 2))
         return f"wrote more than {allowed >> 20:,} MB" if self._written() > allowed else None
 
     def _written(self) -> int:

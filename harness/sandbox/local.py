@@ -12,7 +12,8 @@ import psutil
 
 from harness.records.errors import InfraError, InputError
 from harness.records.trace import SandboxKind
-from harness.sandbox.base import MEMORY_BYTES, Job, User, identity_files, stand_in_user
+from harness.sandbox import limits
+from harness.sandbox.base import Job, User, identity_files, stand_in_user
 from harness.sandbox.runtime import host_supervisor_command, portable_python, supervisor_command
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -104,7 +105,7 @@ class _Local:
             with suppress(psutil.Error):
                 memory = process.memory_info()
                 total += memory.rss - getattr(memory, "shared", 0)
-        return total > MEMORY_BYTES
+        return total > limits.MEMORY_BYTES
 
     def kill(self) -> None:
         for process in self._descendants():

@@ -14,6 +14,8 @@ from harness.records.errors import InputError
 from harness.records.trace import MergedFix
 
 _FILE_START = re.compile(rb"^diff --git ", re.MULTILINE)
+_MODES = re.compile(rb"(?:(?:(?:old|new|new file|deleted file) mode \d+|index [\w. ]+)\n)*")
+_BINARY = re.compile(rb"(?:GIT binary patch\n(?:(?:literal|delta) \d+\n(?:[!-~]+\n)*+\n)+)?")
 
 
 def public_path(path: str | bytes) -> str:
@@ -32,6 +34,8 @@ def file_sections(patch: bytes) -> Iterator[tuple[str, bytes]]:
         old, new = header[: len(header) // 2], header[len(header) // 2 + 1 :]
         if old.replace(b"a/", b"b/", 1) != new or not old.startswith((b"a/", b'"a/')):
             raise InputError(f"the diff has a header that the harness does not write: {header[:80]!r}")
+        if not _stays_in_file(body, old, new):
+            raise InputError(f"the diff could change more than its header names: {header[:80]!r}")
         try:
             path = codecs.escape_decode(old[1:-1])[0] if old.startswith(b'"') else old
         except ValueError as error:
@@ -52,6 +56,18 @@ def touched_lines(patch: bytes) -> dict[str, list[int]]:
 def describe_fix(patch: bytes) -> MergedFix:
     lines = touched_lines(patch)
     return MergedFix(sha256=hashlib.sha256(patch).hexdigest(), files=list(lines), lines=lines)
+
+
+def _stays_in_file(body: bytes, old: bytes, new: bytes) -> bool:
+    content = _MODES.sub(b"", body, count=1)
+    if not content.startswith(b"--- "):
+        return bool(_BINARY.fullmatch(content))
+    source, target, hunks = (*content.split(b"\n", 2), b"", b"")[:3]
+    return (
+        source.rstrip(b"\t") in (b"--- " + old, b"--- /dev/null")
+        and target.rstrip(b"\t") in (b"+++ " + new, b"+++ /dev/null")
+        and hunks.startswith(b"@@ ")
+    )
 
 
 def _hunk_lines(path: str, hunks: bytes) -> set[int]:
