@@ -46,6 +46,7 @@ def less_idle(measured: Measured, idle: Measured | None) -> Measured:
         return measured
     if idle is None:
         return measured.replace(net_reason="no idle baseline was taken")
+    measured = measured.replace(idle_s=idle.duration_s)
     if idle.joules is None or idle.disturbed or not idle.duration_s:
         return measured.replace(net_reason=f"the idle baseline is unusable: {idle.reason or idle.disturbed[0]}")
     watts = {device.id: (device.joules or 0) / idle.duration_s for device in idle.devices if device.counted}
@@ -54,7 +55,6 @@ def less_idle(measured: Measured, idle: Measured | None) -> Measured:
     idle_watts = round(fsum(watts.values()), 6)
     return measured.replace(
         idle_watts=idle_watts,
-        idle_s=idle.duration_s,
         net_joules=round(measured.joules - idle_watts * measured.duration_s, 6),
         devices=[d.replace(idle_watts=round(watts[d.id], 6)) if d.counted else d for d in measured.devices],
     )

@@ -1,0 +1,56 @@
+"""harness energy"""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli.output import json_option, note, print_json
+from harness.scoring.units import duration, joules
+
+if TYPE_CHECKING:
+    from harness.records.energy import Measured
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@json_option
+@click.option("--gpu", "gpus", multiple=True, metavar="ID", help="Meter this GPU only, by UUID or index. Repeatable.")
+@click.option(
+    "--idle",
+    type=click.FloatRange(1, 3600),
+    metavar="SECONDS",
+    help="Measure idle power for this long first, and report net joules.",
+)
+@click.argument("words", metavar="COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+def command(as_json: bool, gpus: tuple[str, ...], idle: float | None, words: tuple[str, ...]) -> None:
+    """Run COMMAND and report the joules that this machine's GPUs, CPUs and memory used meanwhile.
+
+    Like `time`, it reports on stderr and exits with the command's code. With --json, the reading
+    is all of stdout, and the command's own output goes to stderr.
+    """
+    from harness.energy.command import meter_command
+
+    measured, code = meter_command(words, list(gpus) or None, idle, keep_stdout_free=as_json)
+    if as_json:
+        print_json(measured.model_dump(mode="json"))
+    else:
+        _report(measured)
+    sys.exit(code)
+
+
+def _report(measured: "Measured") -> None:
+    if measured.joules is None or not measured.duration_s:
+        note(f"Energy unavailable: {measured.reason}.")
+    else:
+        watts = measured.joules / measured.duration_s
+        note(f"{joules(measured.joules)} in {duration(measured.duration_s)}, {watts:.1f} W on average")
+        if measured.idle_watts is not None:
+            note(f"{joules(measured.net_joules)} net of {measured.idle_watts:.1f} W idle")
+        elif measured.idle_s is not None:
+            note(f"No net figure: {measured.net_reason}.")
+    for device in measured.devices if measured.hardware else ():
+        name = f"{device.id} ({device.model})" if device.model else device.id
+        note(f"  {joules(device.joules):>8}  {name}: {device.source}{f'; {device.reason}' if device.reason else ''}")
+    for label, lines in (("Disturbed", measured.disturbed), ("Warning", measured.warnings)):
+        for line in lines:
+            note(f"{label}: {line}.")
