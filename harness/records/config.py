@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from harness.records.base import Name, Record
+from harness.records.base import Amount, Name, Record
 from harness.records.calls import Price, WireProtocol
 from harness.records.energy import Size, TokenJoules
 
 Temperature = Annotated[float, Field(ge=0, le=2)]
+Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
 
 class TierEnergy(Record):
@@ -21,18 +22,29 @@ class TierEnergy(Record):
     index: TokenJoules | None = None
 
 
+class ModelServer(Record):
+    """How a sweep starts a local tier's model server."""
+
+    command: Annotated[list[str], Field(min_length=1)]
+    health_url: Address | None = None
+    start_timeout_s: Annotated[float, Field(gt=0)] = 600
+    idle_s: Amount = 10  # how long its idle power is measured, as the baseline
+    env: dict[str, str] = {}
+
+
 class Tier(Record):
     """An adapter, a model and its settings: one row of the leaderboard."""
 
     adapter: Name | None = None  # implied inside an adapter's own file
     model: str | None = None
-    base_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    base_url: Address | None = None
     api_key_env: str | None = None
     company: str | None = None
     temperature: Temperature | None = None
     training_cutoff: date | None = None
     local: bool = False
     gpus: list[str] | None = None  # the GPUs that serve a local model, by UUID or index
+    server: ModelServer | None = None
     size: Size | None = None
     energy: TierEnergy | None = None
 
