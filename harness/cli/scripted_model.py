@@ -16,8 +16,8 @@ from harness.cli.output import json_option, note, print_json, print_table
 def command(commands: tuple[str, ...], port: int, as_json: bool) -> None:
     """Serve the scripted model, to try an agent at no cost.
 
-    The model has the agent run each of the shell COMMANDS, one a turn, and then says that it is done. It speaks all four
-    protocols, and takes any key and any model name. Ctrl-C stops it and prints its bill.
+    The model has the agent run each of the shell COMMANDS, one a turn, and then says that it is done. It speaks all
+    four protocols, and takes any key and any model name. Ctrl-C stops it and prints its bill.
     """
     from harness.scripted.script import Script
     from harness.scripted.server import ScriptedModel

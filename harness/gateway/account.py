@@ -1,4 +1,4 @@
-"""An attempt's books: each call priced, written to the ledger, charged to the cap and noted for the provider's health."""
+"""An attempt's books: each call is priced, written to the ledger, charged to the cap and noted if it failed."""
 
 import time
 from dataclasses import dataclass, field
@@ -43,13 +43,23 @@ class Account:
         self.tokens = 0
         self._numbers = count()
         self._refusals = 0
+        self._terms: set[tuple[str, str]] = set()
+        self._tools_called = False
         self._began = time.monotonic()
 
-    def at_most(self, ask: Ask, size: int) -> float:
+    def agree(self, terms: dict[str, str]) -> None:
+        """The adapter may choose other rates. The model, whose first chance is its first tool call, may not."""
+        if not self._tools_called:
+            self._terms.update(terms.items())
+        elif not self._terms.issuperset(terms.items()):
+            raise Refusal("the service tier, speed, region and cache lifetime cannot change during an attempt")
+
+    def at_most(self, ask: Ask, size: int, terms: dict[str, str]) -> float:
         """The most that a request can cost: a token for every byte at the dearest rate, and all of its output."""
         prompt = size + HIDDEN_PROMPT
         most = Tokens(cache_write=prompt, cache_write_1h=prompt, output=min(ask.max_output, 10**9))
-        if found := route_price(self.route, label(ask.model), most):
+        model = label(ask.model)
+        if found := route_price(self.route, model, most, terms) or route_price(self.route, model, most):
             return max(tokens_usd(most, found[0]), tokens_usd(Tokens(input=prompt, output=most.output), found[0]))
         if self._has_cap:
             raise Refusal("the model has no known price, so the cap could not hold; give it one in harness.toml")
@@ -81,12 +91,14 @@ class Account:
             request_id=call.request_id or label(answer.id),
             model=model if tokens or answer.model else None,
             tokens=tokens,
+            uncounted=answer.uncounted(),
             modifiers=answer.modifiers,
             price=found[0] if found else None,
             price_source=found[1] if found else None,
             usd=usd,
             tools=answer.tools(),
         )
+        self._tools_called |= bool(call.tools)
         self._charge(flight, call)
         self.health.note(flight.number, fault, flight.last_heard)
         self._write(flight.number, call)

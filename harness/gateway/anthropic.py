@@ -8,21 +8,27 @@ from harness.gateway.wire import Json, count, items, part, text
 from harness.records.calls import Tokens, ToolCall
 
 # Tools that Anthropic defines and the client runs, and searches among the request's own tools.
-_LOCAL_TOOL = re.compile(r"custom|(bash|text_editor|memory|computer)_\d+|tool_search_tool_\w+")
+_LOCAL_TOOL = re.compile(r"custom|(bash|text_editor|memory|computer|wait)_\d+|tool_search_tool_\w+")
 
 
 def vet(body: Json, _: re.Match[str]) -> wire.Ask:
     wire.forbid(body, ("mcp_servers", "container"))
-    wire.allow_tools(bool(_LOCAL_TOOL.fullmatch(str(tool.get("type") or "custom"))) for tool in items(body, "tools"))
+    tools = items(body, "tools")
     blocks = items(body, "messages") + items(body, "system")
     for block in blocks:  # grows as nested content is found
         if source := part(block, "source"):
             wire.forbid_address(source.get("url") or source.get("file_id"))
-        blocks += items(block, "content") + items(source, "content")
+            blocks += items(source, "content")
+        if "tool" in block:  # added in mid-conversation
+            tools += items(part(block, "tool"), "definition")
+        blocks += items(block, "content") + items(block, "tool_changes")
+    wire.allow_tools(bool(_LOCAL_TOOL.fullmatch(str(tool.get("type") or "custom"))) for tool in tools)
     return wire.Ask(body.get("model"), body.get("temperature"), count(body, "max_tokens"))
 
 
 class Answer(wire.Answer):
+    KNOWN = "input_tokens cache_read_input_tokens cache_creation_input_tokens output_tokens total_tokens"
+
     def __init__(self) -> None:
         super().__init__()
         self._tools: dict[int, tuple[Json, list[str]]] = {}
@@ -39,8 +45,6 @@ class Answer(wire.Answer):
             case "message_delta":
                 self._count(part(event, "usage"))
                 self.complete = bool(part(event, "delta").get("stop_reason"))
-            case "message_stop":
-                self.complete = True
 
     def whole(self, body: Json) -> None:
         self.model, self.id = body.get("model"), body.get("id")
@@ -57,12 +61,17 @@ class Answer(wire.Answer):
         self.usage |= {key: value for key, value in usage.items() if value is not None}
         for name in ("service_tier", "speed", "inference_geo"):
             self.modifier(name, usage.get(name))
+        for step in items(usage, "iterations"):
+            if step.get("type") == "fallback_message":  # two models worked on one call, so no one price fits it
+                self.model, self.modifiers["fallback"] = step.get("model"), "served"
 
     def tokens(self) -> Tokens | None:
         if "input_tokens" not in self.usage:
             return None
         # Compaction on the provider's side is billed, but left out of the top-level counts.
-        parts = [self.usage, *(step for step in items(self.usage, "iterations") if step.get("type") == "compaction")]
+        steps = items(self.usage, "iterations")
+        compactions = [step for step in steps if step.get("type") == "compaction"]
+        parts = steps if "fallback" in self.modifiers else [self.usage, *compactions]
         return Tokens(
             input=sum(count(usage, "input_tokens") for usage in parts),
             cache_read=sum(count(usage, "cache_read_input_tokens") for usage in parts),

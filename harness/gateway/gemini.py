@@ -27,6 +27,11 @@ def vet(body: Json, path: re.Match[str]) -> wire.Ask:
 
 
 class Answer(wire.Answer):
+    KNOWN = (
+        "promptTokenCount cachedContentTokenCount toolUsePromptTokenCount candidatesTokenCount thoughtsTokenCount "
+        "totalTokenCount"
+    )
+
     def __init__(self) -> None:
         super().__init__()
         self._calls: list[Json] = []

@@ -28,10 +28,13 @@ def vet(body: Json, _: re.Match[str]) -> wire.Ask:
 
 
 class Answer(wire.Answer):
+    KNOWN = "prompt_tokens completion_tokens total_tokens prompt_cache_hit_tokens prompt_cache_miss_tokens"
+
     def __init__(self) -> None:
         super().__init__()
         self._tools: list[tuple[str, list[str]]] = []
-        self._open: dict[tuple[int, int], list[str]] = {}
+        self._open: dict[tuple[int, int], tuple[str, list[str]]] = {}
+        self._finished = False
 
     def event(self, event: Json) -> None:
         if not self.model or event.get("usage"):
@@ -39,18 +42,21 @@ class Answer(wire.Answer):
             self.usage = part(event, "usage") or self.usage
             self.modifier("service_tier", event.get("service_tier"))
         for choice in items(event, "choices"):
+            self._finished |= bool(choice.get("finish_reason"))
             message = choice.get("delta") or choice.get("message")
             if isinstance(message, dict) and "tool_calls" in message:
                 for call in items(message, "tool_calls"):
                     self._piece((count(choice, "index"), count(call, "index")), call)
+        self.complete |= self._finished and bool(event.get("usage"))  # not every server sends [DONE]
 
     def _piece(self, place: tuple[int, int], call: Json) -> None:
         function = part(call, "function") or part(call, "custom")
-        # Some servers number no call, and some repeat the name in every piece.
-        if place not in self._open or (text(function, "name") and (call.get("id") or "index" not in call)):
-            self._open[place] = []
-            self._tools.append((text(function, "name"), self._open[place]))
-        self._open[place].append(text(function, "arguments") or text(function, "input"))
+        name, call_id = text(function, "name"), text(call, "id")
+        # Some servers number no call, and some repeat the name and the id in every piece.
+        if place not in self._open or (name and ("index" not in call or call_id not in ("", self._open[place][0]))):
+            self._open[place] = call_id, []
+            self._tools.append((name, self._open[place][1]))
+        self._open[place][1].append(text(function, "arguments") or text(function, "input"))
 
     def whole(self, body: Json) -> None:
         self.event(body)

@@ -14,7 +14,7 @@ def vet(body: Json, _: re.Match[str]) -> wire.Ask:
     nodes = [body]
     for node in nodes:  # grows as nested content is found
         wire.allow_tools(map(_is_local, items(node, "tools")))
-        for key in ("image_url", "file_url", "file_id"):
+        for key in ("image_url", "file_url", "audio_url", "file_id"):
             wire.forbid_address(node.get(key))
         nodes += items(node, "input") + items(node, "content") + items(node, "output") + items(node, "tools")
     return wire.Ask(body.get("model"), body.get("temperature"), count(body, "max_output_tokens") or wire.MOST_OUTPUT)
@@ -27,6 +27,8 @@ def _is_local(tool: Json) -> bool:
 
 
 class Answer(wire.Answer):
+    KNOWN = "input_tokens output_tokens total_tokens"
+
     def __init__(self) -> None:
         super().__init__()
         self._output: list[Json] = []
@@ -48,6 +50,8 @@ class Answer(wire.Answer):
         self.usage = part(body, "usage")
         self.error = part(body, "error") or self.error
         self.modifier("service_tier", body.get("service_tier"))
+        if count(part(part(self.usage, "input_tokens_details"), "cache_write_tokens_details"), "ttl_12h_tokens"):
+            self.modifier("cache_ttl", "12h")  # dearer than other writes, and not in the price list
         self._output = items(body, "output") or self._output
 
     def tokens(self) -> Tokens | None:

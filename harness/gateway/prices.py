@@ -60,7 +60,8 @@ def require_price(route: Route) -> None:
         return
     raise InputError(
         f"No price is known for the model {route.model!r}, so the cap could not hold. Check its spelling, say "
-        "`local = true` in the tier if you serve it yourself, or add its dollars per million tokens to harness.toml:\n\n"
+        "`local = true` in the tier if you serve it yourself, or add its dollars per million tokens to "
+        "harness.toml:\n\n"
         f"[prices.{json.dumps(route.model, ensure_ascii=False)}]\n"
         "input = 1.00\noutput = 5.00\ncache_read = 0.10   # optional\ncache_write = 1.25  # optional"
     )

@@ -14,7 +14,7 @@ from harness.gateway import anthropic, gemini, openai_chat, openai_responses
 from harness.gateway.account import Account
 from harness.gateway.prices import stem
 from harness.gateway.upstream import Upstream, error_response
-from harness.gateway.wire import Ask, Json, Refusal, Wire
+from harness.gateway.wire import Ask, Json, Refusal, Wire, special_terms
 from harness.records.calls import WireProtocol
 
 WIRES: dict[WireProtocol, Wire] = {
@@ -65,11 +65,17 @@ class Proxy:
                 path = re.fullmatch(self._wire.paths, request.path, re.ASCII)
                 if request.method != "POST" or path is None:
                     raise Refusal("only the protocol's model calls are passed on", 404)
-                ask, data = self._vet(await _body(request), path)
+                data = await _body(request)
+                body = _parsed(data)
+                ask = self._wire.vet(body, path)
+                self._check_model(str(ask.model))
                 if path.groupdict().get("free"):
                     self._check_open()
                     return await self._upstream.unmetered(request, path["path"], data)
-                return await self._call(request, path["path"], data, ask)
+                self._account.agree(terms := special_terms(body))
+                data = json.dumps(body, separators=(",", ":")).encode() if ask.usage_added else data
+                del body  # only the bytes wait for the answer
+                return await self._call(request, path["path"], data, ask, self._account.at_most(ask, len(data), terms))
             except Refusal as refusal:
                 if request.method == "POST" and request.transport and not self._closing:
                     self._account.refuse(refusal, ask)
@@ -80,20 +86,13 @@ class Proxy:
         keys = (key.rpartition(" ")[2].encode(errors="replace") for key in [*offered, request.query.get("key", "")])
         return any(hmac.compare_digest(key, self._token) for key in keys)
 
-    def _vet(self, data: bytes, path: re.Match[str]) -> tuple[Ask, bytes]:
-        try:
-            body = json.loads(data.decode(), object_pairs_hook=_unambiguous)
-        except (ValueError, RecursionError):
-            body = None
-        if not isinstance(body, dict):
-            raise Refusal("the body is not a JSON object")
-        ask = self._wire.vet(body, path)
-        if _SEARCHING_MODEL.search(model := str(ask.model)) and stem(model) != stem(self._account.route.model or ""):
+    def _check_model(self, model: str) -> None:
+        if _SEARCHING_MODEL.search(model) and stem(model) != stem(self._account.route.model or ""):
             raise Refusal("models that search the web are not allowed")
-        return ask, json.dumps(body, separators=(",", ":")).encode() if ask.usage_added else data
 
-    async def _call(self, request: web.BaseRequest, path: str, data: bytes, ask: Ask) -> web.StreamResponse:
-        at_most = self._account.at_most(ask, len(data))
+    async def _call(
+        self, request: web.BaseRequest, path: str, data: bytes, ask: Ask, at_most: float
+    ) -> web.StreamResponse:
         async with self._account.cap.hold(at_most):
             self._check_open()
             if request.transport is None:
@@ -129,6 +128,16 @@ async def _body(request: web.BaseRequest) -> bytes:
     except (ConnectionError, web.RequestPayloadError) as error:
         raise Refusal("the body could not be read") from error
     return b"".join(chunks)
+
+
+def _parsed(data: bytes) -> Json:
+    try:
+        body = json.loads(data.decode(), object_pairs_hook=_unambiguous)
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise Refusal("the body is not a JSON object")
+    return body
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> Json:

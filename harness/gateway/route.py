@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from harness.records.calls import Price, WireProtocol
+from harness.records.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Route:
     local: bool = False
     hosts: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[ -~]*", (self.api_key or "").strip()):
+            raise InputError("The API key holds a line break or a character that no key has. Copy it again.")
+        if self.base_url and re.search(r"://[^/]*@", self.base_url):
+            raise InputError("base_url holds a login. Put the key in a variable, and name that in api_key_env.")
+        for place in filter(None, [self.base_url, *self.hosts]):
+            try:
+                host_and_port(place)
+            except ValueError as error:
+                raise InputError(f"{place!r} is not an address: {error}.") from error
+
     @property
     def official(self) -> bool:
         """Whether calls go to the provider's own address."""
@@ -45,8 +57,15 @@ class Route:
         parts = urlsplit((self.base_url or PROVIDERS[self.protocol].base_url).strip())
         base = re.sub(r"/(chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
         base = (base or "/v1") if self.protocol.startswith("openai") else re.sub(r"/v1(beta)?$", "", base)
-        login, at, host = parts.netloc.rpartition("@")
-        return parts._replace(netloc=login + at + host.lower(), path=base + path, fragment="").geturl()
+        return parts._replace(netloc=parts.netloc.lower(), path=base + path, fragment="").geturl()
+
+
+def host_and_port(place: str) -> tuple[str, int]:
+    """Of an address or of `host[:port]`. The port is 443 unless given."""
+    parts = urlsplit(place.strip() if "://" in place else f"//{place.strip()}")
+    if not parts.hostname:
+        raise ValueError("it names no host")
+    return parts.hostname, parts.port or 443
 
 
 def proxy_for(url: str) -> str | None:
@@ -54,10 +73,12 @@ def proxy_for(url: str) -> str | None:
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(url)
-    if _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc.rpartition("@")[2]):
+    if _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
         return None
     proxies = getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if proxy and proxy.startswith("socks"):
+        raise InputError("The gateway cannot use a SOCKS proxy. Set HTTPS_PROXY to an HTTP proxy, or use NO_PROXY.")
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 

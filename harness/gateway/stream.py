@@ -63,5 +63,7 @@ class Events:
                 return
         elif data.strip() == b"[DONE]":
             self._answer.complete = True
+        elif data.lstrip().startswith(b"{"):
+            self._answer.garbled = True
         if self._hide_usage:
             self._passed.append(b"data:" + data.replace(b"\n", b"\ndata:") + b"\n\n")

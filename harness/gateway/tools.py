@@ -15,6 +15,7 @@ MAX_COMMAND = 16_000  # characters kept
 _PATH_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path", "dir_path", "paths")
 _READ_TOOLS = {"read", "read_file", "read_many_files", "view", "view_file", "view_image", "notebookread"}
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
+_SCRIPT_COMMAND = re.compile(r"""\bcmd"?\s*:\s*("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`)""")
 
 # Programs that print files, with their options that take a value.
 _PRINTERS = {
@@ -31,7 +32,7 @@ _PRINTERS = {
     "rg": "-e -f -A -B -C -m -g -t -T --glob --type",
 }
 _WORD = re.compile(r"""#[^\n]*|\d*[<>]+&?|[;&|()\n]|(?:[^\s;&|()<>'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+""", re.DOTALL)
-_HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?([^\n]*)\n.*?(?:^\s*\1$|\Z)""", re.DOTALL | re.MULTILINE)
+_HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w++)['"]?([^\n]*+).*?(?:^[ \t]*+\1$|\Z)""", re.DOTALL | re.MULTILINE)
 
 
 def describe(name: str, arguments: object) -> ToolCall:
@@ -40,6 +41,8 @@ def describe(name: str, arguments: object) -> ToolCall:
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
     given: dict[str, Any] = arguments if isinstance(arguments, dict) else {"input": arguments}
+    if name == "exec" and isinstance(arguments, str):  # JavaScript that calls the other tools
+        given = {"commands": [_unquoted(literal) for literal in _SCRIPT_COMMAND.findall(arguments)]}
     paths = [path for key in _PATH_KEYS for path in _strings(given.get(key))]
     if name == "read_many_files":
         paths += _strings(given.get("include"))
@@ -50,9 +53,17 @@ def describe(name: str, arguments: object) -> ToolCall:
     command = None if paths and "edit" in name else _command(given)  # an editor's `command` is only its mode
     viewed = name.lower() in _READ_TOOLS or given.get("command") == "view"
     reads = (
-        paths if viewed else list(dict.fromkeys(_shell_reads(command or "", "".join(_strings(given.get("workdir"))))))
+        paths
+        if viewed
+        else list(
+            dict.fromkeys(_shell_reads(command or "", "".join(_strings(given.get("workdir") or given.get("dir_path")))))
+        )
     )
     return ToolCall(name=label(name) or "unnamed", command=command, paths=paths, reads=reads)
+
+
+def _unquoted(literal: str) -> str:
+    return re.sub(r"\\(.)", lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], escape[1]), literal[1:-1])
 
 
 def _strings(value: object) -> list[str]:

@@ -9,19 +9,21 @@ from urllib.parse import unquote, urlsplit
 
 from harness.gateway.account import Account
 from harness.gateway.health import Fault
-from harness.gateway.route import proxy_for
+from harness.gateway.route import host_and_port, proxy_for
 
 CONNECT_S = 30
 MAX_TUNNELS = 128
 
-Address = tuple[str | None, int]
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Tunnel:
     def __init__(self, account: Account) -> None:
         self._health = account.health
-        self._allowed = {_address(host) for host in account.route.hosts}
+        self._proxies = {
+            address: proxy_for(f"https://{_joined(address)}") for address in map(host_and_port, account.route.hosts)
+        }
+        self._reached: set[tuple[str, int]] = set()
         self._open: set[asyncio.Task[Any]] = set()
         self.in_flight: set[asyncio.Task[Any]] = set()  # always empty: a tunnel holds no usage to wait for
 
@@ -47,30 +49,33 @@ class Tunnel:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError), ExitStack() as stack:
             method, target, *_ = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split(" ")
-            if method != "CONNECT" or (address := _address(target)) not in self._allowed:
+            if method != "CONNECT" or (address := host_and_port(target)) not in self._proxies:
                 writer.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
                 return
             now = asyncio.get_running_loop().time()
             try:
-                far_reader, far_writer = await asyncio.wait_for(_connect(address, stack), CONNECT_S)
+                far_reader, far_writer = await asyncio.wait_for(
+                    _connect(address, self._proxies[address], stack), CONNECT_S
+                )
             except (OSError, EOFError):
-                self._health.note(0, Fault(f"the agent's back end, {address[0]}, could not be reached"), now)
+                # Once a back end has answered, a named host that is down would be the agent's way to erase a fail.
+                ours = address in self._reached or not self._reached
+                self._health.note(0, Fault(f"the agent's back end, {address[0]}, could not be reached", ours), now)
                 writer.write(b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\n\r\n")
                 return
+            self._reached.add(address)
             self._health.note(0, None, now)
             writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
             await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
 
 
-def _address(host: str) -> Address:
-    parts = urlsplit(host if "://" in host else f"//{host}")
-    return parts.hostname, parts.port or 443
-
-
-async def _connect(address: Address, stack: ExitStack) -> Streams:
+def _joined(address: tuple[str, int]) -> str:
     host, port = address
-    target = f"[{host}]:{port}" if host and ":" in host else f"{host}:{port}"
-    proxy = urlsplit(proxy_for(f"https://{target}") or "")
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+async def _connect(address: tuple[str, int], through: str | None, stack: ExitStack) -> Streams:
+    target, proxy = _joined(address), urlsplit(through or "")
     secure = proxy.scheme == "https"
     first_hop = (proxy.hostname, proxy.port or (443 if secure else 80)) if proxy.hostname else address
     reader, writer = await asyncio.open_connection(*first_hop, ssl=secure or None)

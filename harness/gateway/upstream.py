@@ -1,6 +1,5 @@
 """Passing one request to the provider and its response back, reading it on the way."""
 
-import asyncio
 import re
 import ssl
 import time
@@ -10,7 +9,7 @@ import aiohttp
 from aiohttp import web
 
 from harness.gateway.account import Account, Flight
-from harness.gateway.health import Fault, error_in, event_fault, status_fault
+from harness.gateway.health import GIVE_UP_S, Fault, error_in, event_fault, status_fault
 from harness.gateway.route import proxy_for
 from harness.gateway.stream import Events, parse, read_whole
 from harness.gateway.wire import Wire, label
@@ -18,7 +17,6 @@ from harness.records.calls import SIMULATED_HEADER, Outcome
 
 CONNECT_S = 30
 STALL_S = 600  # of silence; a call that is not streamed is silent until it ends
-QUIET_S = 120  # of silence when the attempt ends, after which the provider is held to have stalled
 MAX_RESPONSE_BYTES = 256 << 20
 
 # Any other header could change the account, the route or the fields of the answer.
@@ -28,6 +26,7 @@ _SENT = re.compile(
 )
 _RETURNED = re.compile(r"content-type|(x-)?request-id|retry-after(-ms)?|x-should-retry|x-codex-.*|x-joule-harness-.*")
 _BROKEN = (aiohttp.ClientError, TimeoutError, OSError)
+_BROKE_OFF = "the provider's answer broke off"
 
 
 def error_response(status: int, reason: str) -> web.Response:
@@ -93,11 +92,11 @@ class Upstream:
                     data = await _read(source)
                     read_whole(flight.answer, data)
                     response = self._copy(source, data)
-            outcome, fault = _ending(flight, "the provider's answer broke off")
+            outcome, fault = _ending(flight)
         except _BROKEN as error:
             outcome, fault = _failure(flight, error)
             if response is None:
-                return error_response(502, fault.reason if fault else "the provider's answer broke off")
+                return error_response(502, fault.reason if fault else _BROKE_OFF)
             if fault and request.transport:
                 request.transport.close()  # the client sees the cut as the provider made it
         finally:
@@ -112,9 +111,9 @@ class Upstream:
 
     def _left_behind(self, flight: Flight) -> tuple[Outcome, Fault | None]:
         if flight.answer.complete:
-            return _ending(flight, "")
+            return _ending(flight)
         never_heard = flight.call.http_status is None and not self._account.health.answered
-        if never_heard or time.monotonic() - flight.last_heard >= QUIET_S:
+        if never_heard or time.monotonic() - flight.last_heard >= GIVE_UP_S:
             return "unknown", Fault("the provider had stalled when the attempt ended", flight.tiers_model)
         return "unknown", Fault("the attempt ended before the answer did", providers=False)
 
@@ -176,12 +175,14 @@ async def _relay(
     events.feed(b"\n\n")  # some servers leave the last event open
 
 
-def _ending(flight: Flight, broke_off: str) -> tuple[Outcome, Fault | None]:
+def _ending(flight: Flight, broke_off: str = _BROKE_OFF) -> tuple[Outcome, Fault | None]:
     answer = flight.answer
     if answer.error:
         fault = event_fault(answer.error, tiers_model=flight.tiers_model)
         final = answer.complete and answer.tokens() is not None
         return "error" if final or not (fault.providers or answer.tokens()) else "cut", fault
+    if answer.garbled:
+        return "cut", Fault("the provider's answer held an event that is not JSON", flight.tiers_model)
     return ("answered", None) if answer.complete else ("cut", Fault(broke_off, flight.tiers_model))
 
 
@@ -190,8 +191,7 @@ def _failure(flight: Flight, error: Exception) -> tuple[Outcome, Fault | None]:
     if isinstance(error, (*never_sent, aiohttp.InvalidURL)):
         fatal = isinstance(error, aiohttp.ClientConnectorCertificateError | aiohttp.InvalidURL)
         return "error", Fault(_unreachable(error), fatal=fatal)
-    stalled = isinstance(error, asyncio.TimeoutError)
-    return _ending(flight, "the provider stalled" if stalled else "the provider's answer broke off")
+    return _ending(flight, "the provider stalled" if isinstance(error, TimeoutError) else _BROKE_OFF)
 
 
 def _unreachable(error: Exception) -> str:

@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 MOST_OUTPUT = 128_000  # assumed of a request that sets no limit
 _STANDARD = {"", "auto", "default", "standard", "on_demand", "global", "not_available", "unspecified"}
+_STANDARD |= {"standard_only", "30m"}
 
 
 class Refusal(Exception):
@@ -65,6 +66,13 @@ def forbid_address(address: object) -> None:
         raise Refusal("content that the provider would fetch from an address is not allowed")
 
 
+def special_terms(body: Json) -> dict[str, str]:
+    """What a request asks for that has other rates than the standard ones."""
+    asked = {name: body.get(name) for name in ("service_tier", "serviceTier", "speed", "inference_geo")}
+    asked["cache_ttl"] = part(body, "prompt_cache_options").get("ttl")
+    return {name: word for name, value in asked.items() if (word := str(value or "").lower()[:40]) not in _STANDARD}
+
+
 def split_prompt(prompt: int, details: Json, output: int, reasoning: int) -> Tokens:
     """Disjoint classes from OpenAI's counts, where the prompt includes what was cached."""
     read = min(count(details, "cached_tokens"), prompt)
@@ -87,11 +95,14 @@ class Ask:
 class Answer(ABC):
     """What a response has shown so far."""
 
+    KNOWN: str  # the counts in a usage object that `tokens` accounts for
+
     def __init__(self) -> None:
         self.model: object = None
         self.id: object = None
         self.usage: Json = {}
         self.complete = False
+        self.garbled = False  # an event could not be read, and it may have held the usage
         self.error: Json | None = None
         self.modifiers: dict[str, str] = {}
 
@@ -108,6 +119,11 @@ class Answer(ABC):
 
     @abstractmethod
     def tools(self) -> list[ToolCall]: ...
+
+    def uncounted(self) -> list[str]:
+        """Counts of tokens that this release does not know. A provider may have added a class."""
+        counts = (name for name in self.usage if "token" in name.lower() and count(self.usage, name) and label(name))
+        return [name for name in counts if name not in self.KNOWN.split()]
 
     def modifier(self, name: str, value: object) -> None:
         if (word := (label(value) or "").lower()) not in _STANDARD:

@@ -56,6 +56,7 @@ class Call(Record):
     temperature: float | None = None  # as sent
     simulated: bool = False  # the scripted model answered
     tokens: Tokens | None = None
+    uncounted: list[str] = []  # names of token counts in the answer that this release does not know
     modifiers: dict[str, str] = {}  # what the answer said that changes its rates, such as service_tier = "flex"
     price: Price | None = None
     price_source: str | None = None

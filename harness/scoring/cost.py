@@ -37,6 +37,9 @@ def total_usage(usage: Usage, calls: Sequence[Call]) -> Usage:
         return Usage(source=usage.source, reason="no call ended with its usage")
     if not counted and usage.source == "reported":
         return Usage(source=usage.source, reason="the CLI reported no usage")
+    reasons = [f"{unfinished} of the calls ended before their final usage"] if unfinished else []
+    if uncounted := sorted({name for call in calls for name in call.uncounted}):
+        reasons.append(f"the provider also counted {', '.join(uncounted)}, which this release does not know")
     return Usage(
         source=usage.source,
         input=sum(tokens.input for tokens in counted),
@@ -44,7 +47,7 @@ def total_usage(usage: Usage, calls: Sequence[Call]) -> Usage:
         cache_write=sum(tokens.cache_write for tokens in counted),
         output=sum(tokens.output for tokens in counted),
         lower_bound=unfinished > 0,
-        reason=f"{unfinished} of the calls ended before their final usage" if unfinished else None,
+        reason="; ".join(reasons) or None,
     )
 
 
@@ -52,6 +55,11 @@ def total_usd(usage: Usage, calls: Sequence[Call]) -> tuple[float | None, str | 
     """Dollars, or null and the reason."""
     if usage.output is None:
         return None, usage.reason
-    if unpriced := sorted({call.model or "an unnamed model" for call in calls if call.tokens and not call.price}):
+    if unpriced := sorted({_priced_as(call) for call in calls if call.tokens and not call.price}):
         return None, f"no price for {', '.join(unpriced)}"
     return round(fsum(call_usd(call) or 0 for call in calls), 12), None
+
+
+def _priced_as(call: Call) -> str:
+    terms = "".join(f" with {name} {value}" for name, value in call.modifiers.items())
+    return (call.model or "an unnamed model") + terms

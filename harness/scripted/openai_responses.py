@@ -8,6 +8,7 @@ from harness.scripted import openai_chat
 from harness.scripted.script import Json, Prompt, Reply, Tool, pieces
 
 billed = openai_chat.billed
+_UNWRITTEN: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
 
 def prompt(body: Json) -> Prompt:
@@ -28,10 +29,18 @@ def prompt(body: Json) -> Prompt:
 def whole(reply: Reply) -> Json:
     content = [{"type": "output_text", "text": reply.text, "annotations": []}]
     output: list[Json] = [{"type": "message", "id": f"msg_{reply.id}", "role": "assistant", "content": content}]
-    if use := reply.use:
+    if (use := reply.use) and use.tool.name == "tool_search":
+        search = {"type": "tool_search_call", "id": f"ts_{reply.id}", "call_id": f"call_{reply.id}"}
+        output.append(search | {"execution": "client", "arguments": use.arguments})
+    elif use:
         call = {"type": "function_call", "id": f"fc_{reply.id}", "call_id": f"call_{reply.id}", "name": use.tool.name}
         namespace = {"namespace": use.tool.namespace} if use.tool.namespace else {}
-        output.append(call | namespace | {"arguments": json.dumps(use.arguments)})
+        if isinstance(use.arguments, str):
+            output.append(
+                call | namespace | {"type": "custom_tool_call", "id": f"ctc_{reply.id}", "input": use.arguments}
+            )
+        else:
+            output.append(call | namespace | {"arguments": json.dumps(use.arguments)})
     return {
         "id": f"resp_{reply.id}",
         "object": "response",
@@ -55,7 +64,7 @@ def events(reply: Reply, _: Json) -> Iterator[Json | str]:
 def _events(response: Json) -> Iterator[tuple[str, Json]]:
     yield "created", {"response": response | {"status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(response["output"]):
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        empty = _UNWRITTEN.get(item["type"], {})
         yield "output_item.added", {"output_index": index, "item": item | empty | {"status": "in_progress"}}
         place = {"output_index": index, "item_id": item["id"]}
         for part in item.get("content", ()):

@@ -1,5 +1,7 @@
 """What the scripted model does. It keeps no state: a request's own history says which step comes next."""
 
+import json
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ Json = dict[str, Any]
 
 DONE = "The work is done."
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # some agents stop only on a command that prints this
+_ANY_AGENT = {"subagent_type": "general", "agent_name": "generalist"}  # the sub-agent with every tool, by argument
 _BRIEF = "Scripted sub-agent, follow brief number {}."
 
 
@@ -69,7 +72,7 @@ class Prompt:
 @dataclass(frozen=True)
 class Use:
     tool: Tool
-    arguments: Json
+    arguments: Json | str  # text, for a tool that takes code
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,8 @@ def next_use(script: Script, prompt: Prompt) -> Use | None:
     if _SUBMIT in prompt.said:
         steps = [*steps, f"echo {_SUBMIT}"]
     plan = [use for number, step in enumerate(steps) for use in _uses(step, number, prompt)]
+    if finish := _offered(prompt, "complete_task"):  # how some sub-agents must end
+        plan.append(Use(finish, _filler(finish.schema)))
     return plan[prompt.turn] if prompt.turn < len(plan) else None
 
 
@@ -109,10 +114,8 @@ def pieces(text: str) -> list[str]:
 
 def _uses(step: str | Read | Delegate, number: int, prompt: Prompt) -> list[Use]:
     if isinstance(step, Delegate):
-        tool = _offered(prompt, "agent", "task", "invoke_agent", "spawn_agent")
-        if tool is None:
-            return [use for inner in step.commands for use in _uses(inner, number, prompt)]
-        return [_use(tool, ("prompt", "message"), _BRIEF.format(number))]
+        own = [use for inner in step.commands for use in _uses(inner, number, prompt)]
+        return _delegation(_BRIEF.format(number), prompt) or own
     if isinstance(step, Read):
         if tool := _offered(prompt, "read", "read_file"):
             return [_use(tool, ("file_path", "filePath", "path"), step.path)]
@@ -120,7 +123,22 @@ def _uses(step: str | Read | Delegate, number: int, prompt: Prompt) -> list[Use]
     tool = _offered(prompt, "bash", "shell", "exec_command", "shell_command", "run_shell_command") or next(
         (tool for tool in prompt.tools if {"command", "cmd"} & set(tool.schema.get("required", ()))), None
     )
+    if tool is None and (runner := _offered(prompt, "exec")):  # the shell is reached from JavaScript
+        return [Use(runner, f"text(await tools.exec_command({json.dumps({'cmd': step})}))")]
     return [_use(tool, ("command", "cmd"), step)] if tool else []
+
+
+def _delegation(brief: str, prompt: Prompt) -> list[Use]:
+    if tool := _offered(prompt, "agent", "task", "invoke_agent"):
+        return [_use(tool, ("prompt",), brief)]
+    # Tools that are deferred must be searched for first, and a sub-agent that is spawned must be waited for.
+    search, spawn, wait = (_offered(prompt, name) for name in ("tool_search", "spawn_agent", "wait_agent"))
+    uses = [Use(search, {"query": "spawn_agent wait_agent"})] if search else []
+    if spawn and wait:
+        agents = re.findall(r'"agent_id": ?"([^"]+)"', " ".join(prompt.results))
+        targets = {"targets": agents[-1:]} if "targets" in wait.schema.get("properties", ()) else {}
+        uses += [_use(spawn, ("message",), brief), Use(wait, targets)]
+    return uses
 
 
 def _offered(prompt: Prompt, *names: str) -> Tool | None:
@@ -130,7 +148,9 @@ def _offered(prompt: Prompt, *names: str) -> Tool | None:
 def _use(tool: Tool, keys: Sequence[str], value: str) -> Use:
     """Puts `value` under whichever of `keys` the tool has, and fills in what else it requires."""
     properties = tool.schema.get("properties", {})
-    arguments = {name: _filler(properties.get(name, {})) for name in tool.schema.get("required", ())}
+    arguments = _filler(tool.schema | {"properties": properties})
+    if "fork_turns" in properties:  # a sub-agent that inherited this history would miscount its turns
+        arguments["fork_turns"] = "none"
     key = next((key for key in keys if key in properties), keys[0])
     arguments[key] = ["bash", "-c", value] if _kind(properties.get(key, {})) == "array" else value
     return Use(tool, arguments)
@@ -140,6 +160,10 @@ def _kind(schema: Json) -> str:
     return str(schema.get("type")).lower()
 
 
-def _filler(schema: Json) -> object:
+def _filler(schema: Json) -> Any:
+    """A value that meets `schema`."""
+    if "properties" in schema:
+        required = schema.get("required", ())
+        return {name: _ANY_AGENT.get(name) or _filler(schema["properties"].get(name, {})) for name in required}
     by_kind = {"boolean": False, "integer": 60_000, "number": 60_000, "array": [], "object": {}}
     return schema["enum"][0] if schema.get("enum") else by_kind.get(_kind(schema), "scripted")

@@ -1,0 +1,107 @@
+"""Whose fault it is when calls fail."""
+
+import socket
+
+import pytest
+
+from harness.gateway import health, upstream
+from harness.scripted.script import Fault, Script
+from tests.gateway.rig import KEY, MODELS, canned, gateway_to, request_for, scripted, until
+
+GOOD = 200, {"usage": {"input_tokens": 1, "output_tokens": 1}}
+NO_CREDIT = "Your credit balance is too low to access the Anthropic API. Please go to Plans & Billing."
+
+
+def error(status, **fields):
+    return status, {"error": fields}
+
+
+@pytest.mark.parametrize(
+    ("answer", "whose"),
+    [
+        (error(400, message="prompt is too long"), "agent"),
+        (error(400, message=f"{NO_CREDIT}: Extra inputs are not permitted"), "agent"),
+        (error(403), "agent"),
+        (error(404), "agent"),
+        (error(413), "agent"),
+        (error(429, message="Request too large for this model"), "agent"),
+        ([{"type": "error", "error": {"code": "context_length_exceeded"}}], "agent"),
+        (error(429), "provider"),
+        (error(500), "provider"),
+        (error(529), "provider"),
+        ([{"type": "error", "error": {"type": "overloaded_error"}}], "provider"),
+        (error(401), "fatal"),
+        (error(402), "fatal"),
+        (error(400, message=NO_CREDIT), "fatal"),
+        (error(400, details=[{"reason": "API_KEY_INVALID"}]), "fatal"),
+        (error(429, code="insufficient_quota"), "fatal"),
+    ],
+)
+def test_how_the_calls_ended(answer, whose):
+    with canned(GOOD, answer) as provider, gateway_to(provider.url) as gateway:
+        gateway.ask()
+        gateway.ask()
+    assert (bool(gateway.outage), bool(gateway.fatal)) == (whose != "agent", whose == "fatal")
+    assert gateway.calls[1].reason
+
+
+@pytest.mark.parametrize("status", [403, 404, 429, 500])
+def test_a_model_of_the_agents_own_choosing_is_its_own_affair(status):
+    with canned(error(status)) as provider, gateway_to(provider.url) as gateway:
+        assert gateway.ask(model="claude-opus-4-7")[0] == status
+    assert gateway.outage is None
+
+
+@pytest.mark.parametrize("status", [302, 403, 404])
+def test_a_tier_whose_model_is_not_served_stops_at_once(status):
+    with canned(error(status)) as provider, gateway_to(provider.url) as gateway:
+        gateway.ask()
+    assert "does not serve this model" in gateway.fatal
+
+
+@pytest.mark.parametrize("protocol", MODELS)
+def test_a_bad_key_is_fatal_and_is_quoted_nowhere(protocol):
+    with scripted(Script(key="another"), protocol) as (gateway, _):
+        status, data = gateway.ask()
+    assert (status, gateway.fatal) == (401, "the provider rejected the key (HTTP 401)")
+    assert b"Incorrect API key" in data
+    assert KEY not in data.decode() + gateway.ledger.read_text()
+
+
+def test_a_retry_that_works_ends_the_outage_and_a_refusal_does_not():
+    with scripted(Script(fault=Fault(500, times=1))) as (gateway, _):
+        gateway.ask()
+        gateway.post("/v1/files", {})
+        assert gateway.outage == "the provider failed (HTTP 500)"
+        gateway.ask()
+    assert gateway.outage is None
+
+
+def test_an_earlier_call_that_ends_later_does_not_hide_an_outage():
+    with scripted(Script(delay_s=0.2, fault=Fault(529, from_call=2)), cap_usd=None) as (gateway, model):
+        connection = gateway.send(*request_for("anthropic"))
+        until(lambda: model.bill)
+        gateway.ask()
+    connection.close()
+    assert [call.outcome for call in gateway.calls] == ["answered", "error"]
+    assert "529" in gateway.outage
+
+
+def test_an_unreachable_provider_is_given_up_in_time(monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with gateway_to(f"http://127.0.0.1:{closed.getsockname()[1]}") as gateway:
+            assert gateway.ask()[0] == 502
+            assert ("could not be reached" in gateway.outage, gateway.fatal) == (True, None)
+            monkeypatch.setattr(health, "GIVE_UP_S", 0)
+            gateway.ask()
+    assert gateway.fatal
+    assert {call.outcome for call in gateway.calls} == {"error"}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_stall_is_an_outage(stream, monkeypatch):
+    monkeypatch.setattr(upstream, "STALL_S", 0.2)
+    with scripted(Script(fault=Fault("stall"))) as (gateway, _):
+        assert gateway.ask(stream)[0] != 200
+    assert (gateway.outage, gateway.calls[0].outcome) == ("the provider stalled", "cut")
