@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote_from_bytes
@@ -37,10 +37,11 @@ KEY_SHAPES = (
     rb"pypi-AgE[\w-]{40,}",
     rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\\n|[\w\s+/=:,]){40,}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
 )
+# By a list of endings, since `icon@2x.png` and `x@self.weights` are no addresses.
 MAIL_DOMAIN = (
-    rb"@(?:[A-Za-z0-9-]{1,63}\.){1,8}"
-    rb"(?:com|org|net|edu|gov|info|biz|dev|app|xyz|tech|cloud|example|test|invalid|(?!js|ts|py|md|sh|rs|go|rb)[a-z]{2})"
-    rb"(?![\w(-])"
+    rb"@(?!self\.)(?:[A-Za-z0-9-]{1,63}\.){1,8}(?i:com|org|net|edu|gov|info|biz|dev|app|xyz|tech|cloud|example|test"
+    rb"|invalid|internal|corp|ai|io|co|me|us|uk|eu|de|fr|nl|be|ch|at|it|es|pt|pl|cz|se|no|dk|fi|ie|ru|ua|tr|il|in|cn|jp"
+    rb"|kr|tw|hk|sg|au|nz|ca|br|mx|ar|za)(?![\w(-])"
 )
 
 
@@ -53,10 +54,10 @@ def secret_values(handled: Iterable[str]) -> set[bytes]:
             parts = re.findall(r"[\w.+/~@-]{8,}=*", secret)
             values.update(part for part in parts if re.search(r"\w@\w", part) or _is_random(part))
     for name, value in os.environ.items():
-        if _SECRET_VARIABLE.search(name) and not value.startswith(("/", "~")):
+        if _SECRET_VARIABLE.search(name) and not re.match(r"[/~]|https?://[^@?]*$", value):
             values.add(value.strip())
         values.update(re.findall(r"://[^/:@\s]*:([^/@\s]+)@", value))
-    # A stand-in such as `dummy`, `not-needed` or `12345678` protects nothing, and honest code may hold it.
+    # A stand-in such as `not-needed` or `password123` protects nothing, and honest code may hold it.
     return {os.fsencode(value) for value in values if len(value) >= 8 and not _is_stand_in(value)}
 
 
@@ -65,7 +66,7 @@ def _is_random(text: str) -> bool:
 
 
 def _is_stand_in(value: str) -> bool:
-    return len(value) < 16 and bool(re.fullmatch(r"[a-z_-]+|[A-Z_-]+|\d+", value))
+    return len(value) < 16 and bool(re.fullmatch(r"[a-z_.-]*(1|12|123\d*)?|[A-Z_-]+", value))
 
 
 def host_folders() -> set[bytes]:
@@ -111,12 +112,29 @@ _RUNS = bytes(ord("x") if (chr(byte).isalnum() and byte < 128) or byte in b"+/" 
 
 def encoded_texts(data: bytes) -> Iterator[tuple[int, int, bytes]]:
     """The start, end and meaning of each run of hex or base64 that spells text. A hash spells none."""
-    for match in re.finditer(rb"xxxxxxxxxxxxxxxxxxxxx*", data.translate(_RUNS)):
+    for match in re.finditer(rb"xxxxxxxxxxxxxxxxx*", data.translate(_RUNS)):
         run = data[match.start() : match.end()]
         try:
             meaning = bytes.fromhex(run.decode())
         except ValueError:
             meaning = base64.b64decode(run[: len(run) - (len(run) % 4 == 1)] + b"==")
-        with suppress(UnicodeDecodeError):
-            if "".join(meaning.decode().split()).isprintable():
-                yield match.start(), match.end(), meaning
+        text = meaning.decode(errors="replace")
+        legible = meaning.isascii() or (len(meaning) > 32 and "\ufffd" not in text[:-1])
+        if legible and len(set(text)) > 5 and "".join(text.split()).isprintable():
+            yield match.start(), match.end(), meaning
+
+
+def system_prompts(request: Mapping[str, object]) -> Iterator[str]:
+    """The system texts in a request's body, whatever its protocol."""
+    for key in ("system", "instructions", "systemInstruction", "system_instruction"):
+        yield from _texts(request.get(key))
+    for turns in (request.get("messages"), request.get("input")):
+        for turn in turns if isinstance(turns, list) else ():
+            if isinstance(turn, dict) and turn.get("role") in ("system", "developer"):
+                yield from _texts(turn.get("content"))
+
+
+def _texts(content: object) -> list[str]:
+    parts = content.get("parts") if isinstance(content, dict) else content
+    texts = [part.get("text") for part in parts if isinstance(part, dict)] if isinstance(parts, list) else [parts]
+    return [text for text in texts if isinstance(text, str)]

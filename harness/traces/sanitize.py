@@ -1,5 +1,6 @@
 """Making a trace fit to publish. Its strings are scrubbed; its diff is kept whole or withheld, never rewritten."""
 
+import functools
 import os
 import posixpath
 import re
@@ -10,22 +11,19 @@ from harness.records.base import Record
 from harness.records.calls import ToolCall
 from harness.records.trace import Trace
 from harness.scoring.patches import file_sections
-from harness.scoring.paths import is_source
+from harness.scoring.paths import is_test
 from harness.traces import private
 
 REDACTED = b"[redacted]"
 OUTSIDE = "[outside]"
 
-# Public by nature, or one of a fixed set of words. Every other string is scrubbed, also in fields added later.
-_KEPT = {
-    "Trace": {"attempt", "harness_version", "sweep", "labels", "status", "verdict", "diff", "diff_encoding"},
+# Public by nature. Every other string is scrubbed, also in fields added later, unless it is one of a fixed set.
+_PUBLIC = {
+    "Trace": {"attempt", "harness_version", "sweep", "diff"},
     "TaskFacts": {"id", "digest", "base_commit", "fix_commit", "fix", "fail_to_pass", "pass_to_pass"},
-    "TierFacts": {"name", "protocol"},
-    "SandboxFacts": {"kind"},
-    "TestRun": {"results", "planted"},
-    "Usage": {"source"},
-    "EnergyRates": {"size"},
-    "Call": {"outcome", "tokens", "price"},
+    "TierFacts": {"name"},
+    "Call": {"tokens", "price"},  # no strings, and thousands of them
+    "ToolCall": {"command"},  # scrubbed apart, and harder
 }
 # The group of each is kept.
 _CREDENTIALS = (
@@ -36,6 +34,9 @@ _CREDENTIALS = (
     rb"([=:](?i:(?<=api[_-]key.)|(?<=_token.)|(?<=secret.)|(?<=password.)|(?<=access_key.)) ?[\"']?)"
     rb"(?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{8,}",
 )
+_COMMENT = rb"#(?<![^\s\0]#) [^\n\0\"']*(?:(?<=\w)'(?=\w)[^\n\0\"']*|\"[^\n\0\"]*\"[^\n\0\"']*)*"
+_WORDS = re.sub(rb"[^w ]", b".", re.sub(rb"[\w,.:!?'`\[\]\x80-\xff-]", b"w", bytes(range(256))))
+_ENGLISH = re.compile(rb" (?:[Tt]he|to|of|are|[Yy]our?|that|[Tt]his|I|[Ww]e|me|should|must|[Nn]ever|because) ")
 _MADE_UP = rb"(?i)example|test|fake|dummy|sample|mock|placeholder|invalid|local|xxxx|0000|aaaa|123456|abcdef"
 _MADE_UP_MAIL = _MADE_UP + rb"|\b(git|no-?reply|user\d*|foo|bar|you|your\w*|name|john|jane|domain|acme|company|\w)[@.]"
 
@@ -53,8 +54,8 @@ def sanitize(
 ) -> Trace:
     """`trace` with nothing private in it, ready to be scored.
 
-    `system_prompts` are those that the agent sent, so that an echo of one is recognised. `in_tree` says whether any
-    pre-fix file holds a text; it is asked only about what would otherwise withhold the diff.
+    `system_prompts` are those that the agent sent, so that an echo of one is recognised. `in_tree` says whether the bug
+    report or any pre-fix file holds a text; it is asked only about what would otherwise withhold the diff.
     """
     public = b"\0".join([fix_patch, *old_files.values()])
     known = _known_values(trace, secrets, system_prompts, workspace)
@@ -65,16 +66,23 @@ def sanitize(
             files = sorted({path for path, _ in file_sections(patch)})
             trace = trace.replace(diff=None, diff_withheld=f"it holds {kind}", changed_files=files)
 
-    calls = [call.replace(tools=[_in_workspace(tool, workspace) for tool in call.tools]) for call in trace.calls]
+    typed = (tool.command or "" for call in trace.calls for tool in call.tools)
+    commands = _in_one_pass(typed, lambda data: _without_prose(_scrub(data, known, workspace)))
+    calls = [call.replace(tools=[_tool(tool, commands, workspace) for tool in call.tools]) for call in trace.calls]
     trace = trace.replace(calls=calls)
     texts: dict[str, str] = {}
     _rewrite(trace, lambda text: texts.setdefault(text, text))
-    # One pass over all strings costs far less than a pass over each.
-    joined = "\0".join(text.replace("\0", " ") for text in texts).encode(errors="backslashreplace")
-    clean = dict(zip(texts, _scrub(joined, known, workspace).decode(errors="replace").split("\0"), strict=True))
+    clean = _in_one_pass(texts, lambda data: _scrub(data, known, workspace))
     clean.update((path, path) for path in trace.task.fix.files)
     sanitized: Trace = _rewrite(trace, clean.__getitem__)
     return sanitized
+
+
+def _in_one_pass(texts: Iterable[str], change: Callable[[bytes], bytes]) -> dict[str, str]:
+    """Far cheaper than a pass over each. `change` gets them with NUL in between, and must not match across one."""
+    distinct = [*dict.fromkeys(texts), ""]
+    joined = "\0".join(text.replace("\0", " ") for text in distinct).encode(errors="backslashreplace")
+    return dict(zip(distinct, change(joined).decode(errors="replace").split("\0"), strict=True))
 
 
 _SECRET, _FOLDER, _NAME, _PROMPT = "a key or token", "a host path", "a user or host name", "part of the system prompt"
@@ -87,7 +95,12 @@ def _known_values(trace: Trace, secrets: Sequence[str], prompts: Iterable[str], 
     sentences = {part.strip() for prompt in prompts for part in re.split(r"\n|(?<=[.!?]) ", prompt)}
     values = private.secret_values(secrets)
     # Wherever a long secret is cut in two, one half stays whole.
-    halves = {half for v in values if len(v) >= 40 and b" " not in v for half in (v[: len(v) // 2], v[len(v) // 2 :])}
+    halves = {
+        half
+        for v in values
+        if len(v) >= 40 and not re.search(rb"[ :]", v)
+        for half in (v[: len(v) // 2], v[len(v) // 2 :])
+    }
     return {
         **{text.encode(errors="replace"): _PROMPT for text in sentences if len(text) >= 40 and text.count(" ") >= 5},
         **{name: _NAME for name in private.host_names() if name not in os.fsencode(published)},
@@ -118,7 +131,8 @@ def _squeezed(data: bytes) -> bytes:
 def _leaks(patch: bytes, new_files: Mapping[str, bytes], known: Mapping[bytes, str]) -> Iterator[tuple[bytes, str]]:
     """What the changes hold that looks private. The files are read too, as a patch compresses binary ones."""
     data = b"\n".join([patch, *new_files.values()]).replace(b"\0", b"")  # which also reads UTF-16
-    data = b"\n".join([data, *(meaning for _, _, meaning in private.encoded_texts(data))])
+    decoded = b"\n".join(meaning for _, _, meaning in private.encoded_texts(data))
+    data += b"\n" + decoded
     squeezed = _squeezed(data)
     for value, kind in known.items():
         if kind == _NAME and len(value) < 8 and value.isalpha():
@@ -127,8 +141,8 @@ def _leaks(patch: bytes, new_files: Mapping[str, bytes], known: Mapping[bytes, s
             yield value, kind
     for shape in private.KEY_SHAPES:
         yield from ((key, _SECRET) for key in set(re.findall(shape, data)) if not re.search(_MADE_UP, key))
-    # Tests and documents are full of invented addresses. The user's own are among the known values.
-    source = b"\n".join(content for path, content in new_files.items() if is_source(path))
+    # Tests are full of invented addresses. Those that the user's own settings hold are among the known values.
+    source = b"\n".join([*(content for path, content in new_files.items() if not is_test(path)), decoded])
     for address in {source[start:end] for start, end in _addresses(source)}:
         if not re.search(_MADE_UP_MAIL, address):
             yield address, "an e-mail address"
@@ -154,7 +168,6 @@ def _without(data: bytes, spans: Iterable[tuple[int, int]]) -> bytes:
 
 
 def _scrub(data: bytes, known: Mapping[bytes, str], workspace: str) -> bytes:
-    """`data` holds strings with NUL between them, and no pattern here matches across one."""
     data = _without(data, (span[:2] for span in private.encoded_texts(data)))
     root = os.fsencode(workspace.rstrip("/"))
     if root and root in data:
@@ -171,10 +184,6 @@ def _scrub(data: bytes, known: Mapping[bytes, str], workspace: str) -> bytes:
         data = re.sub(shape, rb"\1" + REDACTED, data)
     data = _without(data, _addresses(data))
     data = re.sub(rb"/(?<![\w.-]/)(?:home|Users)/[\w.-]+", b"~", data)
-    # Models think aloud in comments.
-    data = re.sub(
-        rb"#(?<![^\s\0]#) [^\n\0\"']*(?:(?<=\w)'(?=\w)[^\n\0\"']*|\"[^\n\0\"]*\"[^\n\0\"']*)*", b"# [comment]", data
-    )
     squeezed = _squeezed(data)
     split_up = [
         form for value, kind in known.items() for form in map(_squeezed, _hidden_forms(value, kind)) if form in squeezed
@@ -185,16 +194,32 @@ def _scrub(data: bytes, known: Mapping[bytes, str], workspace: str) -> bytes:
     return data
 
 
-def _in_workspace(tool: ToolCall, workspace: str) -> ToolCall:
-    if not (tool.paths or tool.reads):
-        return tool
+def _without_prose(commands: bytes) -> bytes:
+    """Models think aloud, and repeat what they were told, in comments and in what they print."""
+    commands = re.sub(_COMMENT, b"# " + REDACTED, commands)
+    runs = re.finditer(rb" w+ w+ w+ w+ w+ w+(?: w+)*", commands.translate(_WORDS))
+    return _without(commands, (_sentence(commands, run) for run in runs if _ENGLISH.search(commands, *run.span())))
+
+
+def _sentence(commands: bytes, run: re.Match[bytes]) -> tuple[int, int]:
+    """With its first word, which follows a quote or starts a line."""
+    start = run.start()
+    before = run.string[max(start - 80, 0) : start]
+    first = len(before) - len(before.rstrip(b"w"))
+    quote = commands.rfind(b"'", start - first, start)
+    opens = quote >= 0 and not commands[quote - 1 : quote].isalpha()
+    return quote + 1 if opens else start - first, run.end() - commands.endswith(b"'", start, run.end())
+
+
+def _tool(tool: ToolCall, commands: Mapping[str, str], workspace: str) -> ToolCall:
     root = workspace.rstrip("/") + "/"
 
     def relative(path: str) -> str:
         full = posixpath.normpath(posixpath.join(root, path)) + "/"
         return full[len(root) : -1] or "." if full.startswith(root) and not path.startswith("~") else OUTSIDE
 
-    return tool.replace(paths=list(map(relative, tool.paths)), reads=list(map(relative, tool.reads)))
+    paths, reads = list(map(relative, tool.paths)), list(map(relative, tool.reads))
+    return tool.replace(command=tool.command and commands[tool.command], paths=paths, reads=reads)
 
 
 def _rewrite(value: Any, change: Callable[[str], str]) -> Any:
@@ -209,9 +234,14 @@ def _rewrite(value: Any, change: Callable[[str], str]) -> Any:
     if not hasattr(kind, "model_copy"):
         return value
     record: Record = value
-    kept = _KEPT.get(kind.__name__, ())
     changed = {}
-    for name, old in vars(record).items():
-        if old and name not in kept and (new := _rewrite(old, change)) is not old and new != old:
+    for name in _scrubbed_fields(kind):
+        if (old := getattr(record, name)) and (new := _rewrite(old, change)) != old:
             changed[name] = new
     return record.replace(**changed) if changed else record
+
+
+@functools.cache
+def _scrubbed_fields(kind: type[Record]) -> list[str]:
+    free = [name for name, field in kind.model_fields.items() if "Literal[" not in str(field.annotation)]
+    return [name for name in free if name not in _PUBLIC.get(kind.__name__, ())]

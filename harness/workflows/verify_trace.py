@@ -75,16 +75,23 @@ class Checker:
         return self._tasks[name]
 
     def _prices(self, trace: Trace) -> Iterator[str]:
-        reported = set()
+        alike: dict[object, list[tuple[int, int, Tokens]]] = {}
         for place, call in enumerate(trace.calls):
-            if not call.tokens or (call.model, call.price) in reported:
-                continue
-            known = self._known_prices(trace, call, call.tokens)
-            if call.price != (first := next(known)) and call.price not in known:
-                reported.add((call.model, call.price))
-                yield from differences(f"calls[{place}].price", call.price, first, "the price sheet")
-                if call.price_source == OVERRIDE:
-                    yield f"calls[{place}].price_source: harness.toml here does not give {call.model} that price"
+            if tokens := call.tokens:
+                rates = call.price and tuple(vars(call.price).values())
+                kind = (call.model, call.requested_model, rates, *call.modifiers.items())
+                alike.setdefault(kind, []).append(
+                    (tokens.input + tokens.cache_read + tokens.cache_write, place, tokens)
+                )
+        # Rates step up with the prompt's size, so one that is right at both ends is right in between.
+        for calls in alike.values():
+            for _, place, tokens in (min(calls), max(calls)):
+                known = self._known_prices(trace, call := trace.calls[place], tokens)
+                if call.price != (first := next(known)) and call.price not in known:
+                    yield from differences(f"calls[{place}].price", call.price, first, "the price sheet")
+                    if call.price_source == OVERRIDE:
+                        yield f"calls[{place}].price_source: harness.toml here does not give {call.model} that price"
+                    break
 
     def _known_prices(self, trace: Trace, call: Call, tokens: Tokens) -> Iterator[Price | None]:
         """The sheet's or this folder's, as the attempt began or ended: a price may change in between."""
