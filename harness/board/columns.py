@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from harness.board.attempts import CHECKS, Attempt
-from harness.board.findings import chance
 from harness.board.ranking import BY_BASIS, DEFAULT_ORDER, HIGHER_IS_BETTER, NOT_COUNTED, Board
 from harness.board.rows import DISCLOSURES, MEANS, RATIOS, Row
 from harness.board.stats import Estimate
@@ -40,6 +39,10 @@ def percent(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.0%}"
 
 
+def chance(value: float | None) -> str:
+    return "<1%" if value is not None and value < 0.005 else percent(value)
+
+
 _RANKING = [
     Column("rank", "#", count),
     Column("tier", "Tier"),
@@ -67,6 +70,10 @@ _PER_TASK = [
 _TIERS = [_RANKING[1], Column("company", "Company"), Column("cli", "CLI"), Column("runs", "Runs", count), *_PER_TASK]
 _RUNS = [Column("task", "Task"), _RANKING[1], Column("verdict", "Verdict"), _RANKING[2], *_PER_TASK, _RANKING[-1]]
 SORT_KEYS = sorted({column.key for column in (*_RANKING, *_TIERS, *_RUNS)} - {"rank", "wrong_order"} | set(MEANS))
+
+
+def basis_words(basis: str) -> str:
+    return {"estimated": "estimated from tokens", "index": "on the Joule Index's scale"}.get(basis, basis)
 
 
 def ranking_order(sort: str) -> str:
@@ -162,7 +169,17 @@ def _at_rates(row: Row, end: str) -> float | None:
 
 def _tier_table(columns: Sequence[Column], board: Board, sort: str) -> Table:
     rows = sorted_rows(board, sort)
-    cells = [[replace(_tier_cell(row, c), basis=row.basis * (c.key in BY_BASIS)) for c in columns] for row in rows]
+    mixed = len({row.basis for row in rows}) > 1
+
+    def cell(row: Row, column: Column) -> Cell:
+        if column.key != "tier":
+            return replace(_tier_cell(row, column), basis=row.basis * (column.key in BY_BASIS))
+        standing = ["Pareto" * row.pareto, (row.unranked or "").partition(":")[0]] * (columns is not _TIERS)
+        return Cell(
+            row.name, ", ".join(filter(None, [*standing, f"joules {basis_words(row.basis)}" * mixed])), row.name
+        )
+
+    cells = [[cell(row, column) for column in columns] for row in rows]
     return Table(columns, cells, [DISCLOSURES.index(row.disclosure) for row in rows])
 
 
@@ -170,24 +187,22 @@ def _tier_cell(row: Row, column: Column) -> Cell:
     match column.key:
         case "joules_per_task":
             value, low, high = row.figures[column.key].value, _at_rates(row, "low"), _at_rates(row, "high")
-            return Cell(joules(value), row.basis + ("" if low is None else f", {joules(low)}–{joules(high)}"), value)
+            return Cell(joules(value), "" if low is None else f"{joules(low)}–{joules(high)}", value)
         case key if key in row.figures and column.show:
             return estimate_cell(row.figures[key], column.show)
         case "rank":
             return Cell(count(row.rank), order=row.rank)
-        case "tier":
-            marks = ["Pareto" * row.pareto, (row.unranked or "").partition(":")[0]]
-            marks += [row.basis] if row.basis.startswith("measured") else []
-            return Cell(row.name, ", ".join(filter(None, marks)), row.name)
         case "runs":
             kinds = [f"{n} {verdict.replace('_', ' ')}" for verdict, n in sorted(row.verdicts.items()) if n]
-            return Cell(count(row.runs), "" if set(row.verdicts) <= {"pass", "fail"} else ", ".join(kinds), row.runs)
+            plain = set(row.verdicts) <= {"pass", "fail"} or set(row.verdicts) == {"unjudged"}
+            return Cell(count(row.runs), "" if plain else ", ".join(kinds), row.runs)
         case "wrong_order":
-            return Cell(UNKNOWN if row.wrong_order is None else chance(row.wrong_order), order=row.wrong_order)
+            return Cell(chance(row.wrong_order), order=row.wrong_order)
         case "disclosure":
             first = row.attempts[0]
             done = [CHECKS[c] + (f" {n}/{row.runs}" if n < row.runs else "") for c, n in row.checks.items() if n]
-            detail = ", ".join(done) or ("no keeper's checks" if first.digest else "no trace")
+            untraced = "as published" if row.disclosure == "Verified" else "no trace"
+            detail = ", ".join(done) or ("no keeper's checks" if first.digest else untraced)
             if first.labels:  # "Verified" would lend weight to what is not a result
                 return Cell(", ".join(first.labels).replace("_", " ").capitalize())
             return Cell(row.disclosure, detail, row.disclosure)

@@ -1,4 +1,4 @@
-"""What a board shows, in sentences: the headline, and where energy overturns the pass rate."""
+"""What a board shows: the headline, and where energy overturns the pass rate."""
 
 from dataclasses import dataclass
 from itertools import permutations
@@ -6,7 +6,8 @@ from math import fsum, inf
 
 from harness.board.ranking import Board, success_key
 from harness.board.rows import RATIOS, Row, difference
-from harness.scoring.units import joules
+
+_NEWSWORTHY = 2  # a smaller ratio of dollars is no headline
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,11 @@ class Reversal:
 
     frugal: str
     accurate: str
-    figure: str
+    figure: str  # joules_per_verified, or joules_per_match where F1 = 1 stands in for verdicts
+    pass_rates: tuple[float, float]
+    joules: tuple[float, float]
     wrong_order: float | None
     holds_at_all_rates: bool | None  # with `frugal` at its high rates and `accurate` at its low; null unless estimated
-    text: str
-
-
-def chance(p: float) -> str:
-    return "<1%" if p < 0.005 else f"{p:.0%}"
 
 
 def headline(board: Board) -> Headline | None:
@@ -43,11 +41,12 @@ def headline(board: Board) -> Headline | None:
         (rate, rival_rate), (usd, more_usd), (energy, more_energy) = (
             _values(cheap, dear, key) for key in (success, "usd_per_task", "joules_per_task")
         )
-        if rate and abs(rate - rival_rate) < 1e-9 and 0 < usd < more_usd and energy and more_energy:
+        if rate and abs(rate - rival_rate) < 1e-9 and 0 < usd * _NEWSWORTHY <= more_usd and energy and more_energy:
             # A pair on one CLI differs in the model alone, so it says the most.
             cli = cheap.distinct("cli") if cheap.distinct("cli") == dear.distinct("cli") else None
             ratios = more_usd / usd, more_energy / energy
-            result = "passing as often" if success == "pass_rate" else "matching the merged fix's files as often"
+            judged = success_key([cheap, dear]) == "pass_rate"
+            result = "passing as often" if judged else "matching the merged fix's files as often"
             text = (
                 f"{dear.name} spent {ratios[0]:.1f}× the dollars and {ratios[1]:.1f}× the joules of {cheap.name}, "
                 f"{'on the same CLI and ' if cli else ''}{result} ({rate:.0%})."
@@ -59,24 +58,15 @@ def headline(board: Board) -> Headline | None:
 def reversals(board: Board) -> list[Reversal]:
     """Surest first."""
     success = success_key(board.contenders)
-    key, rule = ("joules_per_verified", "") if success == "pass_rate" else ("joules_per_match", ", F1 = 1 as the pass")
+    key = "joules_per_verified" if success == "pass_rate" else "joules_per_match"
     found = []
     for frugal, accurate in _comparable(board):
-        (rate, higher_rate), (energy, more_energy) = _values(frugal, accurate, success), _values(frugal, accurate, key)
-        if not (rate < higher_rate - 1e-9 and 0 < energy < more_energy):
-            continue
-        gap = difference(frugal, accurate, key)
-        holds = None
-        text = (
-            f"{frugal.name} passes less often than {accurate.name} ({rate:.0%} against {higher_rate:.0%}{rule}), "
-            f"yet takes {joules(energy)} a pass against {joules(more_energy)}."
-        )
-        if gap:
-            text += f" Chance that this order is wrong: {chance(gap.wrong_order)}."
-        if frugal.basis == "estimated":
-            holds = _at_rates(frugal, "joules_high", key) < _at_rates(accurate, "joules_low", key)
-            text += f" It {'holds' if holds else 'does not hold'} across the low and high energy rates."
-        found.append(Reversal(frugal.name, accurate.name, key, gap.wrong_order if gap else None, holds, text))
+        rates, joules = _values(frugal, accurate, success), _values(frugal, accurate, key)
+        if rates[0] < rates[1] - 1e-9 and 0 < joules[0] < joules[1]:
+            gap, holds = difference(frugal, accurate, key), None
+            if frugal.basis == "estimated":
+                holds = _at_rates(frugal, "joules_high", key) < _at_rates(accurate, "joules_low", key)
+            found.append(Reversal(frugal.name, accurate.name, key, rates, joules, gap and gap.wrong_order, holds))
     return sorted(found, key=lambda reversal: inf if reversal.wrong_order is None else reversal.wrong_order)
 
 

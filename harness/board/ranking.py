@@ -192,4 +192,5 @@ def _mark_pareto_front(board: Board) -> None:
         return all(x <= y + 1e-12 for x, y in pairs) and any(x < y - 1e-12 for x, y in pairs)
 
     for row in costs:
-        row.pareto = not any(beats(rival, row) for rival in costs)
+        contested = any(rival.basis == row.basis for rival in board.contenders if rival is not row)
+        row.pareto = contested and not any(beats(rival, row) for rival in costs)

@@ -8,6 +8,8 @@ from harness.board.columns import (
     Cell,
     Column,
     Table,
+    basis_words,
+    chance,
     estimate_cell,
     per_task_table,
     percent,
@@ -19,9 +21,9 @@ from harness.board.columns import (
 from harness.board.findings import headline, reversals
 from harness.board.ranking import Board
 from harness.board.validity import ALPHA, Validity
-from harness.scoring.units import count, fraction
+from harness.scoring.units import UNKNOWN, count, fraction, joules
 
-SHOWN_REVERSALS = 5
+SHOWN_REVERSALS = 8
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,32 @@ def legend(board: Board) -> str:
     return text
 
 
-def reversal_notes(board: Board) -> list[str]:
-    texts = [reversal.text for reversal in reversals(board)]
-    more = len(texts) - SHOWN_REVERSALS
-    return texts[:SHOWN_REVERSALS] + [f"{more} more pairs are reversed; the JSON lists them all."] * (more > 0)
+def per_task_legend(board: Board) -> str:
+    bases = sorted({row.basis for row in board.rows})
+    text = f"Joules are {', or '.join(map(basis_words, bases))}."
+    text += " Each kind is ranked apart." * (len(bases) > 1)
+    return text + " The range of an estimate is that of the energy rates; no run narrows it." * ("estimated" in bases)
+
+
+def reversal_table(board: Board) -> Table | None:
+    if not (found := reversals(board)):
+        return None
+    rate = "Pass rate" if found[0].figure == "joules_per_verified" else "F1 = 1 rate"
+    numbers = [rate, "J/VT" if rate == "Pass rate" else "J/VT if F1 = 1", "Wrong order"]
+    numbers += ["Holds at low and high rates"] * any(pair.holds_at_all_rates is not None for pair in found)
+    rows = [
+        [
+            pair.frugal,
+            pair.accurate,
+            " vs ".join(map(percent, pair.pass_rates)),
+            " vs ".join(map(joules, pair.joules)),
+            chance(pair.wrong_order),
+            {True: "yes", False: "no", None: UNKNOWN}[pair.holds_at_all_rates],
+        ][: 2 + len(numbers)]
+        for pair in found[:SHOWN_REVERSALS]
+    ]
+    surest = f" ({SHOWN_REVERSALS} surest of {len(found)})" * (len(found) > SHOWN_REVERSALS)
+    return _table([f"Fewer joules a pass{surest}", "Passes more often"], numbers, rows)
 
 
 def board_notes(board: Board) -> list[str]:
@@ -59,8 +83,9 @@ def board_report(board: Board, sort: str, *, runs: bool) -> Iterator[Block]:
     if runs:
         yield runs_table(sorted_runs(board, sort))
     elif board.rows:
-        yield from (ranking_table(board, sort), legend(board), "Means per task:", per_task_table(board, sort))
-        if reversed_pairs := reversal_notes(board):
+        yield from (ranking_table(board, sort), legend(board))
+        yield from (f"Means per task. {per_task_legend(board)}", per_task_table(board, sort))
+        if reversed_pairs := reversal_table(board):
             yield from ("Where J/VT reverses the pass-rate order:", reversed_pairs)
     if notes := board_notes(board):
         yield notes
@@ -136,5 +161,5 @@ def _escape(text: str) -> str:
 
 
 def _table(words: Sequence[str], numbers: Sequence[str], rows: Sequence[Sequence[str | Cell]]) -> Table:
-    columns = [Column(header, header, fraction if header in numbers else None) for header in (*words, *numbers)]
+    columns = [Column("", header, fraction if header in numbers else None) for header in (*words, *numbers)]
     return Table(columns, [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in rows])

@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean, stdev
 
 # One task's mean spend per attempt, failures included, and the share of its attempts that passed.
 Yield = tuple[float, float]
+_NO_SPREAD = "no spread between tasks, so no interval"
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -72,7 +73,7 @@ def wilson(rate: float, attempts: float) -> Estimate:
 def mean_fraction(per_task: Sequence[float]) -> Estimate:
     """The mean of figures between 0 and 1."""
     if (spread := paired_mean(per_task, [0.0] * len(per_task))) is None or not spread.error:
-        return Estimate(fmean(per_task), note="no spread between tasks, so no interval")
+        return Estimate(fmean(per_task), note=_NO_SPREAD)
     low, high = spread.interval()
     return Estimate(spread.value, max(0.0, low), min(1.0, high))
 
@@ -84,10 +85,11 @@ def per_pass(tasks: Sequence[Yield]) -> Estimate:
         return Estimate(None, spent / count / (1 - 0.05 ** (1 / count)), inf, "no pass: a one-sided 95% lower bound")
     ratio = spent / passes
     if count == 1 or not spent:
-        return Estimate(ratio, note="one task gives no interval" if spent else None)
+        return Estimate(ratio, note=_NO_SPREAD)
     t = t_quantile(0.975, count - 1)
     if logs := _log_ratios_without_each(tasks):
-        reach = t * _jackknife_error(logs)
+        if (reach := t * _jackknife_error(logs)) < 1e-12:
+            return Estimate(ratio, note=_NO_SPREAD)
         return Estimate(ratio, ratio * exp(-reach), ratio * exp(reach) if reach < 600 else inf)
     error = sqrt(count / (count - 1) * fsum((spend / spent - passed / passes) ** 2 for spend, passed in tasks))
     return Estimate(ratio, ratio * exp(-t * error), inf, "it rests on one task, so it has no upper bound")

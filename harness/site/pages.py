@@ -22,7 +22,6 @@ from harness.site.charts import Chart, Point, scatter, steps
 STATIC = Path(__file__).parent / "static"
 INLINE_RUNS = 200  # a longer list of runs gets a page of its own
 _DIFF_LINES = 1500
-_BASES = {"estimated": "estimated from tokens", "index": "on the Joule Index's scale"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ def index_pages(
     **facts: object,
 ) -> Iterator[tuple[str, str]]:
     """Paths and texts. The first section gives the headline."""
+    facts["inline_runs"] = INLINE_RUNS
     yield "index.html", _render("index.html", "", sections=sections, cap=cap, tasks=tasks, retired=retired, **facts)
     for section in sections:
         runs = columns.sorted_runs(section.board, section.board.order)
@@ -86,12 +86,13 @@ def attempt_page(attempt: Attempt, trace: Trace, title: str | None, human_diff: 
 
 def _figures(board: Board) -> Iterator[Figure]:
     """Dollars per pass against joules per task: a chart for each basis, since they share no scale."""
-    verified = success_key(board.rows) == "pass_rate"
-    key = "usd_per_verified" if verified else "usd_per_match"
-    across = ("Dollars per verified task" if verified else "Dollars per pass, with F1 = 1 as the pass", _dollar_tick)
     for basis in dict.fromkeys(row.basis for row in board.rows):
-        points, left_out = [], []
-        for row in (row for row in board.rows if row.basis == basis):
+        rows = [row for row in board.rows if row.basis == basis]
+        key, title = "usd_per_verified", "Dollars per verified task"
+        if success_key(rows) != "pass_rate":
+            key, title = "usd_per_match", "Dollars per pass, with F1 = 1 as the pass"
+        across, points, left_out = (title, _dollar_tick), [], []
+        for row in rows:
             usd, joules = row.figures[key].value, row.figures["joules_per_task"].value
             if not usd or not joules:
                 left_out.append(row.name)
@@ -100,7 +101,7 @@ def _figures(board: Board) -> Iterator[Figure]:
             tip = f"{row.name}: {units.dollars(usd)} a pass, {units.joules(joules)} a task"
             points.append(Point(row.name, usd, joules, style + " hollow" * (row.disclosure != "Verified"), tip))
         if points:
-            up = (f"Joules per task, {_BASES.get(basis, basis)}", units.joules)
+            up = (f"Joules per task, {columns.basis_words(basis)}", units.joules)
             height = 420 if len(points) > 3 else 280
             wide, narrow = scatter(points, across, up, 1040, height, 14), scatter(points, across, up, 360, height, 11.5)
             yield Figure(wide, narrow, left_out)
@@ -148,7 +149,6 @@ def _templates() -> Environment:
         diff_lines=_diff_lines,
         attempt_folder=attempt_folder,
         CHECKS=CHECKS,
-        INLINE_RUNS=INLINE_RUNS,
         version=__version__,
     )
     return environment

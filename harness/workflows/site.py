@@ -1,6 +1,5 @@
 """Writes the static site."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from datetime import date
@@ -56,16 +55,16 @@ def _check_folder(out: Path, paths: Sequence[Path]) -> None:
 
 def _write_attempts(board: Leaderboard, out: Path) -> None:
     @cache
-    def human_diff(task: str, sha256: str) -> bytes | None:
-        patch = cached_fix_patch(board.tasks[task]) if task in board.tasks else None
-        return patch if patch and hashlib.sha256(patch).hexdigest() == sha256 else None
+    def human_diff(name: str, digest: str | None) -> bytes | None:
+        task = board.tasks.get(name)
+        return cached_fix_patch(task) if task and task.digest == digest else None
 
     for attempt in [*board.retired, *(run for own in board.own for run in sorted_runs(own, DEFAULT_ORDER))]:
         if attempt.path and (folder := attempt_folder(attempt)):
             data = read_trace_bytes(Path(attempt.path))
             trace = on_terms(parse_trace(data, Path(attempt.path)), board.terms)
             title = task.manifest.title if (task := board.tasks.get(attempt.task)) else None
-            page = attempt_page(attempt, trace, title, human_diff(attempt.task, trace.task.fix.sha256))
+            page = attempt_page(attempt, trace, title, human_diff(attempt.task, attempt.digest))
             _write(out / folder / "index.html", page.encode(errors="replace"))
             _write(out / folder / TRACE_FILE, data)
 
