@@ -23,6 +23,7 @@ class Flight:
     """A call that has gone upstream."""
 
     number: int
+    ask: Ask
     call: Call
     answer: Answer
     at_most: float
@@ -73,7 +74,7 @@ class Account:
 
     def start(self, ask: Ask, answer: Answer, at_most: float) -> Flight:
         tiers_model = self.route.model is None or stem(self.route.model) == stem(str(ask.model))
-        flight = Flight(next(self._numbers), self._new_call(ask), answer, at_most, tiers_model)
+        flight = Flight(next(self._numbers), ask, self._new_call(ask), answer, at_most, tiers_model)
         self._write(flight.number, flight.call)
         if self.ledger.error:
             self._write(flight.number, flight.call.replace(outcome="refused", reason=self.ledger.error))

@@ -24,6 +24,7 @@ WIRES: dict[WireProtocol, Wire] = {
     "gemini": gemini.WIRE,
 }
 MAX_REQUEST_BYTES = 50 << 20
+MAX_BRACKETS = 500_000  # each may become an object, and other attempts wait while they are parsed
 MAX_PARALLEL = 32  # more requests wait their turn, unread
 
 _SEARCHING_MODEL = re.compile(r"search|:online|sonar|compound", re.IGNORECASE)
@@ -104,7 +105,7 @@ class Proxy:
             assert task
             self.in_flight.add(task)
             try:
-                return await self._upstream.metered(request, path, data, flight, hide_usage=ask.usage_added)
+                return await self._upstream.metered(request, path, data, flight)
             finally:
                 self.in_flight.discard(task)
 
@@ -131,6 +132,8 @@ async def _body(request: web.BaseRequest) -> bytes:
 
 
 def _parsed(data: bytes) -> Json:
+    if len(data) > MAX_BRACKETS and data.count(b"{") + data.count(b"[") > MAX_BRACKETS:
+        raise Refusal(f"the request holds more than {MAX_BRACKETS:,} opening brackets", 413)
     try:
         body = json.loads(data.decode(), object_pairs_hook=_unambiguous)
     except (ValueError, RecursionError):

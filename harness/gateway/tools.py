@@ -11,6 +11,7 @@ from harness.gateway.wire import label
 from harness.records.calls import ToolCall
 
 MAX_COMMAND = 16_000  # characters kept
+MAX_PATHS = 200
 
 _PATH_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path", "dir_path", "paths")
 _READ_TOOLS = {"read", "read_file", "read_many_files", "view", "view_file", "view_image", "notebookread"}
@@ -59,7 +60,7 @@ def describe(name: str, arguments: object) -> ToolCall:
             dict.fromkeys(_shell_reads(command or "", "".join(_strings(given.get("workdir") or given.get("dir_path")))))
         )
     )
-    return ToolCall(name=label(name) or "unnamed", command=command, paths=paths, reads=reads)
+    return ToolCall(name=label(name) or "unnamed", command=command, paths=paths[:MAX_PATHS], reads=reads[:MAX_PATHS])
 
 
 def _unquoted(literal: str) -> str:

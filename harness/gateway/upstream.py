@@ -72,9 +72,7 @@ class Upstream:
         except _BROKEN as error:
             return error_response(502, _unreachable(error))
 
-    async def metered(
-        self, request: web.BaseRequest, path: str, body: bytes, flight: Flight, *, hide_usage: bool
-    ) -> web.StreamResponse:
+    async def metered(self, request: web.BaseRequest, path: str, body: bytes, flight: Flight) -> web.StreamResponse:
         response: web.StreamResponse | None = None
         outcome: Outcome = "unknown"
         fault: Fault | None = None
@@ -87,11 +85,11 @@ class Upstream:
                     return self._copy(source, data)
                 if source.content_type == "text/event-stream":
                     response = web.StreamResponse(status=source.status, headers=_returned(source))
-                    await _relay(source, request, response, flight, Events(flight.answer, hide_usage=hide_usage))
+                    await self._relay(source, request, response, flight)
                 else:
                     data = await _read(source)
                     read_whole(flight.answer, data)
-                    response = self._copy(source, data)
+                    response = self._copy(source, data, flight)
             outcome, fault = _ending(flight)
         except _BROKEN as error:
             outcome, fault = _failure(flight, error)
@@ -117,10 +115,30 @@ class Upstream:
             return "unknown", Fault("the provider had stalled when the attempt ended", flight.tiers_model)
         return "unknown", Fault("the attempt ended before the answer did", providers=False)
 
-    def _copy(self, source: aiohttp.ClientResponse, data: bytes) -> web.Response:
-        if len(self._key) >= 8:  # errors quote the key; a shorter one is a dummy that could match real text
-            data = data.replace(self._key.encode(), b"[key]")
-        return web.Response(status=source.status, body=data, headers=_returned(source))
+    def _copy(self, source: aiohttp.ClientResponse, data: bytes, flight: Flight | None = None) -> web.Response:
+        body = self._without_key(data) if source.status >= 300 or (flight and flight.answer.error) else data
+        return web.Response(status=source.status, body=body, headers=_returned(source))
+
+    def _without_key(self, error: bytes) -> bytes:
+        """Errors may quote the key. Answers are left alone, since a local server's key can be an ordinary word."""
+        return error.replace(self._key.encode(), b"[key]") if self._key else error
+
+    async def _relay(
+        self, source: aiohttp.ClientResponse, request: web.BaseRequest, response: web.StreamResponse, flight: Flight
+    ) -> None:
+        """Reads to the end, where the usage is, even if the client leaves or stops reading."""
+        events = Events(flight.answer, hide_usage=flight.ask.usage_added)
+        if request.transport:
+            request.transport.set_write_buffer_limits(high=2 * MAX_RESPONSE_BYTES)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+        async for chunk in source.content.iter_any():
+            _check_size(source)
+            flight.last_heard = time.monotonic()
+            if (data := events.feed(chunk)) and request.transport:
+                with suppress(ConnectionError):
+                    await response.write(self._without_key(data) if flight.answer.error else data)
+        events.feed(b"\n\n")  # some servers leave the last event open
 
 
 def _returned(source: aiohttp.ClientResponse) -> dict[str, str]:
@@ -148,31 +166,6 @@ async def _read(source: aiohttp.ClientResponse) -> bytes:
         _check_size(source)
         chunks.append(chunk)
     return b"".join(chunks)
-
-
-async def _relay(
-    source: aiohttp.ClientResponse,
-    request: web.BaseRequest,
-    response: web.StreamResponse,
-    flight: Flight,
-    events: Events,
-) -> None:
-    """Reads to the end, where the usage is, even if the client leaves or stops reading."""
-    if request.transport:
-        request.transport.set_write_buffer_limits(high=2 * MAX_RESPONSE_BYTES)
-    with suppress(ConnectionError):
-        await response.prepare(request)
-
-    async def send(data: bytes) -> None:
-        if data and request.transport:
-            with suppress(ConnectionError):
-                await response.write(data)
-
-    async for chunk in source.content.iter_any():
-        _check_size(source)
-        flight.last_heard = time.monotonic()
-        await send(events.feed(chunk))
-    events.feed(b"\n\n")  # some servers leave the last event open
 
 
 def _ending(flight: Flight, broke_off: str = _BROKE_OFF) -> tuple[Outcome, Fault | None]:

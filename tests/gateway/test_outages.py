@@ -105,3 +105,9 @@ def test_a_stall_is_an_outage(stream, monkeypatch):
     with scripted(Script(fault=Fault("stall"))) as (gateway, _):
         assert gateway.ask(stream)[0] != 200
     assert (gateway.outage, gateway.calls[0].outcome) == ("the provider stalled", "cut")
+
+
+def test_the_key_is_taken_out_of_errors_but_answers_are_left_alone():
+    quoting = {"error": {"message": KEY}}
+    with canned([quoting], (200, quoting), (200, {"content": KEY})) as provider, gateway_to(provider.url) as gateway:
+        assert [KEY.encode() in gateway.ask()[1] for _ in range(3)] == [False, False, True]

@@ -138,3 +138,8 @@ def test_refusals_cannot_fill_the_ledger(monkeypatch):
         for _ in range(6):
             gateway.ask(model="a sentence that is no name")
     assert [call.requested_model for call in gateway.calls] == [None] * 3
+
+
+def test_a_request_of_countless_objects_is_refused_unparsed():
+    with scripted(Script()) as (gateway, _):
+        assert gateway.ask(messages=[{}] * proxy.MAX_BRACKETS)[0] == 413
