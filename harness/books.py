@@ -1,22 +1,30 @@
-"""Every started attempt leaves a trace, even when the harness itself is killed."""
+"""Every started attempt leaves a trace, even when the harness itself is killed or the disk fills up."""
 
 import fcntl
 import os
+import shutil
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from harness.gateway.ledger import read_ledger
 from harness.records.base import Record
+from harness.records.calls import Call
 from harness.records.config import Tier
+from harness.records.energy import EnergyRates
+from harness.records.errors import HarnessError
 from harness.records.trace import Trace
 from harness.scoring.energy_rates import rates_for
 from harness.scoring.score import score
 from harness.system.files import write_atomic
-from harness.system.folders import state_dir
+from harness.system.folders import cache_dir, state_dir
 from harness.traces.sanitize import sanitize
 from harness.traces.store import save_trace, trace_path
+
+RESERVE_BYTES = 1 << 20  # set aside before an attempt starts, for its compressed trace
+FULL_BELOW_BYTES = 1 << 20
 
 
 class Entry(Record):
@@ -36,17 +44,23 @@ def ledger_path(attempt: str) -> Path:
 @contextmanager
 def on_the_books(entry: Entry) -> Iterator[None]:
     """The entry stays, for `recover`, unless the block runs to its end."""
-    path = state_dir("running") / f"{entry.trace.attempt}.json"
-    with _owning(path, wait=True):
-        write_atomic(path, entry.model_dump_json().encode())
+    attempt = entry.trace.attempt
+    with _owning(attempt, wait=True):
+        _reserve_path(attempt).write_bytes(bytes(RESERVE_BYTES))
+        write_atomic(_entry_path(attempt), entry.model_dump_json().encode())
         yield
-        path.unlink()
+        _strike_off(attempt)
 
 
-def broken_off(entry: Entry, trace: Trace, reason: str, secrets: Sequence[str] = ()) -> Trace:
-    """Keeps what was spent. A limit that the agent had already broken still stands."""
+def broken_off(entry: Entry, trace: Trace, reason: str, secrets: Sequence[str] = (), *, unseen: bool = False) -> Trace:
+    """Keeps what was spent. A limit that the agent had already broken still stands.
+
+    With `unseen`, the ledger may lack its last calls, so the totals become a lower bound.
+    """
     if (ledger := ledger_path(trace.attempt)).exists():
         trace = trace.replace(calls=read_ledger(ledger))
+    if unseen and not trace.tier.control:
+        trace = trace.replace(calls=[*trace.calls, Call(outcome="unknown", reason="later calls may have been lost")])
     if trace.status not in ("capped", "timed_out"):
         trace = trace.replace(status="infra_error", status_reason=reason)
     clean = sanitize(trace.replace(diff=""), secrets, {}, {}, b"", entry.workdir)
@@ -54,36 +68,94 @@ def broken_off(entry: Entry, trace: Trace, reason: str, secrets: Sequence[str] =
 
 
 def publish(entry: Entry, trace: Trace) -> Trace:
-    """Scores a sanitized trace and saves it."""
-    tier, rates = entry.tier, {}
+    """Scores a sanitized trace and saves it. One that cannot be saved waits in its reserve, for `recover`."""
+    tier, rates = entry.tier, dict[str, EnergyRates]()
     # What a tier states holds for its own model, and for others only where the sheet has nothing.
     for model, asked in dict.fromkeys((call.model or "", call.requested_model) for call in trace.calls if call.tokens):
         stated = rates_for(model, tier.size, tier.energy)
         if found := stated if asked == tier.model else rates.get(model) or rates_for(model) or stated:
             rates[model] = found
     trace = score(trace.replace(energy=trace.energy.replace(rates=rates)))
-    save_trace(entry.traces, trace)
+    if _failed_for_want_of_disk(trace):
+        trace = score(trace.replace(status="infra_error", status_reason="the disk was full"))
+    try:
+        save_trace(entry.traces, trace)
+    except OSError:
+        with suppress(OSError), _reserve_path(trace.attempt).open("r+b") as reserve:  # in place, so it needs no room
+            reserve.write(zlib.compress(trace.model_dump_json().encode()))
+        raise
     return trace
 
 
 def recover() -> list[Trace]:
-    """Writes the traces of attempts whose process has died."""
+    """Writes the traces of attempts whose process has died. One that cannot be written yet stays on the books."""
     recovered = []
     for path in sorted(state_dir("running").glob("*.json")):
-        with _owning(path, wait=False) as owned:
-            if owned and path.exists():
-                entry = Entry.model_validate_json(path.read_bytes())
-                trace = entry.trace
-                if not trace_path(entry.traces, trace.task.id, trace.tier.name, trace.attempt).exists():
-                    recovered.append(publish(entry, broken_off(entry, trace, "the harness was killed")))
-                path.unlink()
-    return recovered
+        with suppress(OSError, ValueError, HarnessError):
+            recovered.append(settle(path.stem, wait=False))
+    return list(filter(None, recovered))
+
+
+def settle(attempt: str, *, wait: bool = True) -> Trace | None:
+    """Takes one attempt off the books, once no process runs it. Returns its trace if that had to be written."""
+    if not _entry_path(attempt).exists():
+        return None
+    with _owning(attempt, wait=wait) as owned:
+        if not owned or not _entry_path(attempt).exists():
+            return None
+        entry = Entry.model_validate_json(_entry_path(attempt).read_bytes())
+        trace = None
+        if not trace_path(entry.traces, entry.trace.task.id, entry.trace.tier.name, attempt).exists():
+            if trace := _reserved(attempt):
+                save_trace(entry.traces, trace)
+            else:
+                trace = publish(entry, _killed(entry))
+        _strike_off(attempt)
+        return trace
+
+
+def _killed(entry: Entry) -> Trace:
+    import psutil
+
+    # A power cut takes with it the lines of the ledger that had not reached the disk.
+    rebooted = entry.trace.started_at.timestamp() < psutil.boot_time()
+    return broken_off(
+        entry, entry.trace, "the machine went down" if rebooted else "the harness was killed", unseen=rebooted
+    )
+
+
+def _failed_for_want_of_disk(trace: Trace) -> bool:
+    """An agent that fills the disk itself is stopped before it is full, with a reason that says what it wrote."""
+    if trace.verdict != "fail" or trace.status in ("capped", "timed_out"):
+        return False
+    full = any(shutil.disk_usage(folder).free < FULL_BELOW_BYTES for folder in (cache_dir(), state_dir()))
+    return full and "wrote more than" not in f"{trace.status_reason} {trace.verdict_reason}"
+
+
+def _reserved(attempt: str) -> Trace | None:
+    try:
+        return Trace.model_validate_json(zlib.decompress(_reserve_path(attempt).read_bytes()))
+    except (FileNotFoundError, zlib.error):
+        return None
+
+
+def _strike_off(attempt: str) -> None:
+    _reserve_path(attempt).unlink(missing_ok=True)
+    _entry_path(attempt).unlink()
+
+
+def _entry_path(attempt: str) -> Path:
+    return state_dir("running") / f"{attempt}.json"
+
+
+def _reserve_path(attempt: str) -> Path:
+    return state_dir("attempts", attempt) / "reserve"
 
 
 @contextmanager
-def _owning(entry_path: Path, *, wait: bool) -> Iterator[bool]:
+def _owning(attempt: str, *, wait: bool) -> Iterator[bool]:
     """Locks the attempt's folder. The kernel lets go when its holder dies."""
-    folder = os.open(state_dir("attempts", entry_path.stem), os.O_RDONLY)
+    folder = os.open(state_dir("attempts", attempt), os.O_RDONLY)
     try:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -4,40 +4,40 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from harness.attempt import Attempt
-from harness.cli.output import note, print_table, say
+from harness.cli.output import note, plain, print_table, say
 from harness.records.trace import Trace
 from harness.scoring import units
-from harness.workflows.run import Watcher
+from harness.workflows.sweep.box import Glimpse
+from harness.workflows.sweep.standing import Standing, Tally, Watcher
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Watcher]:
-    """A line for each attempt that ends; on a terminal also a live line for each under way."""
-    told = 0
-
-    def tell(_: Sequence[Attempt], done: Sequence[Trace]) -> None:
-        nonlocal told
-        for trace in done[told:]:
-            told += 1
-            note(f"[{told}/{total}] {trace.task.id} {trace.tier.name}: {trace.verdict or trace.status}, {_why(trace)}")
-
+def progress() -> Iterator[Watcher]:
+    """A line for each attempt that ends; on a terminal also live lines for those under way."""
     if not sys.stderr.isatty():
-        yield tell
+        yield lambda standing, trace: note(f"{_ended(standing, trace)} | {_summary(standing)}") if trace else None
         return
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
 
-    with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stderr=False) as live:
+    live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
 
-        def show(running: Sequence[Attempt], done: Sequence[Trace]) -> None:
-            if len(done) > told:
-                live.update("", refresh=True)
-                tell(running, done)
-            live.update(Text("\n".join(map(_under_way, running)), style="cyan"), refresh=True)
+    def show(standing: Standing, trace: Trace | None) -> None:
+        live.start()
+        if trace:
+            live.console.print(Text(plain(_ended(standing, trace))), soft_wrap=True)
+        lines = [*map(_under_way, standing.running), f"{_count(standing)} {_summary(standing)}"]
+        live.update(Text("\n".join(lines), style="cyan"), refresh=True)
 
+    try:
         yield show
+    finally:
+        live.stop()
+
+
+def spend(tally: Tally) -> str:
+    return ("" if tally.exact else "≥") + units.dollars(tally.usd)
 
 
 def print_results(traces: Sequence[Trace]) -> None:
@@ -47,14 +47,28 @@ def print_results(traces: Sequence[Trace]) -> None:
         say("~ marks joules estimated from tokens.")
 
 
-def _why(trace: Trace) -> str:
-    return "; ".join(filter(None, (trace.status_reason, trace.verdict and trace.verdict_reason)))
+def _count(standing: Standing) -> str:
+    return f"[{standing.total.graded}/{standing.total.planned}]"
 
 
-def _under_way(attempt: Attempt) -> str:
-    gateway = attempt.gateway
-    spent = f"  {gateway.tokens:,} tokens  {units.dollars(gateway.usd)}" if gateway else ""
-    return f"{attempt.task.task.id} {attempt.entrant.agent.name}  {attempt.phase}{spent}"
+def _ended(standing: Standing, trace: Trace) -> str:
+    why = "; ".join(filter(None, (trace.status_reason, trace.verdict and trace.verdict_reason)))
+    return f"{_count(standing)} {trace.task.id} {trace.tier.name}: {trace.verdict or trace.status}, {why}"
+
+
+def _summary(standing: Standing) -> str:
+    total = standing.total
+    parts = [f"{spend(total)} spent"]
+    if judged := total.verdicts["pass"] + total.verdicts["fail"]:
+        parts.append(f"{total.verdicts['pass'] / judged:.0%} pass")
+    if standing.left_s:
+        parts.append(f"about {units.duration(standing.left_s)} left")
+    return ", ".join(parts)
+
+
+def _under_way(seen: Glimpse) -> str:
+    spent = "" if seen.tokens is None else f"  {seen.tokens:,} tokens  {units.dollars(seen.usd)}"
+    return f"{seen.task} {seen.tier}  {seen.phase}{spent}"
 
 
 def _row(trace: Trace) -> list[str]:

@@ -1,19 +1,16 @@
 """harness run"""
 
-from pathlib import Path
-
 import click
 
 from harness.cli.options import POSITIVE, Finite, sandbox_option
-from harness.cli.output import json_option, print_json, say
+from harness.cli.output import json_option, note, print_json, say
 from harness.cli.progress import print_results, progress
-from harness.records.errors import InfraError
-from harness.records.trace import DEFAULT_CAP_USD, DEFAULT_TIMEOUT_S, Limits, SandboxKind
+from harness.records.sweep import DEFAULT_RETRIES, Plan
+from harness.records.trace import DEFAULT_CAP_USD, DEFAULT_TIMEOUT_S, SandboxKind, Trace
 from harness.system.folders import state_dir
 from harness.traces.store import trace_path
-from harness.workflows.run import planned, run_attempts
-
-TRACES = Path("traces")
+from harness.workflows.sweep.session import TRACES, run_plan
+from harness.workflows.sweep.standing import Standing
 
 
 @click.command("run")
@@ -24,6 +21,7 @@ TRACES = Path("traces")
 @click.option("--cap", type=POSITIVE, default=DEFAULT_CAP_USD, show_default=True, help="Dollars for each attempt.")
 @click.option("--timeout", type=POSITIVE, default=DEFAULT_TIMEOUT_S, show_default=True, help="Seconds for the agent.")
 @click.option("--temperature", type=Finite(0, 2))
+@click.option("--retries", type=click.IntRange(0, 20), default=DEFAULT_RETRIES, help="After an infrastructure error.")
 @click.option("--scripted", is_flag=True, help="Let the scripted model answer, at no cost.")
 @sandbox_option
 @json_option
@@ -35,32 +33,41 @@ def command(
     cap: float,
     timeout: float,
     temperature: float | None,
+    retries: int,
     scripted: bool,
     sandbox_kind: SandboxKind | None,
     as_json: bool,
 ) -> None:
     """Run a tier on tasks, named by id, glob or suite, and write a trace for each attempt."""
-    plan = planned(
-        tasks,
-        tier,
-        limits=Limits(cap_usd=cap, timeout_s=timeout),
-        traces=TRACES,
+    plan = Plan(
+        tasks=list(tasks),
+        tiers=[tier],
         repeats=repeats,
-        temperature=temperature,
-        sandbox_kind=sandbox_kind,
+        temperatures=None if temperature is None else [temperature],
+        jobs=jobs,
+        cap_usd=cap,
+        timeout_s=timeout,
+        retries=retries,
+        sandbox=sandbox_kind,
         scripted=scripted,
     )
-    with plan as attempts, progress(len(attempts)) as watch:
-        traces = run_attempts(attempts, jobs, watch)
+    traces: list[Trace] = []
+    with progress() as show:
+
+        def watch(standing: Standing, trace: Trace | None) -> None:
+            traces.extend([trace] if trace else [])
+            show(standing, trace)
+
+        outcome = run_plan(plan, watch, note)
+    traces.sort(key=lambda trace: trace.sweep.number if trace.sweep else 0)
     paths = [trace_path(TRACES, trace.task.id, trace.tier.name, trace.attempt) for trace in traces]
     if as_json:
         rows = [{"path": str(path), **trace.model_dump(mode="json")} for path, trace in zip(paths, traces, strict=True)]
         print_json({"attempts": rows})
-    else:
+    elif traces:
         print_results(traces)
         say(f"\nPrivate logs are in {state_dir('attempts')}.")
         if any(trace.verdict == "unjudged" for trace in traces):
             say("An attempt is unjudged, as its task has no tests. `harness review` gives it a verdict.")
         say(f"Next: harness verify {paths[0] if len(paths) == 1 else TRACES}, then harness leaderboard")
-    if broken := [trace for trace in traces if trace.status == "infra_error"]:
-        raise InfraError(f"{len(broken)} of {len(traces)} attempts could not run: {broken[0].status_reason}")
+    outcome.check()

@@ -1,0 +1,30 @@
+"""harness prune"""
+
+from dataclasses import asdict
+
+import click
+
+from harness.cli.options import Finite
+from harness.cli.output import json_option, print_json, say
+from harness.workflows.prune import prune
+
+
+@click.command("prune")
+@click.option("--days", type=Finite(0), default=30, show_default=True, help="Keep what was used within these.")
+@click.option("--logs", is_flag=True, help="Also remove old raw logs of agents and tests. Ledgers stay.")
+@click.option("--dry-run", is_flag=True, help="List it, and remove nothing.")
+@json_option
+def command(days: float, logs: bool, dry_run: bool, as_json: bool) -> None:
+    """Remove leftover containers, and caches and task images not used lately. Traces are never touched."""
+    pruned = prune(days, logs=logs, dry_run=dry_run)
+    if as_json:
+        print_json(asdict(pruned))
+        return
+    for item in [*pruned.containers, *pruned.images, *pruned.paths] if dry_run else ():
+        say(str(item))
+    say(
+        f"{'Would remove' if dry_run else 'Removed'} {len(pruned.containers)} containers, {len(pruned.images)} images "
+        f"and {len(pruned.paths)} folders ({pruned.bytes / 1e6:,.0f} MB)."
+    )
+    for reason in pruned.skipped:
+        say(reason)

@@ -1,0 +1,56 @@
+"""What a killed harness or a restarted engine leaves in Docker, and images that no task needs any more."""
+
+import fcntl
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from docker.errors import APIError
+
+from harness.sandbox.engine import IMAGES, LABEL, Docker, engine_errors
+from harness.system.folders import cache_dir, state_dir
+
+
+def remove_containers(engine: Docker, *, dry_run: bool = False) -> list[str]:
+    """Those started from this harness home, by a process that has died or is done with them."""
+    api, homes, removed = engine.client.api, (state_dir(), cache_dir()), []
+    with engine_errors("remove leftover containers"):
+        for container in api.containers(all=True, filters={"label": LABEL}):
+            exchange = Path(container["Labels"][LABEL])
+            # A job's lifeline is released before its end, while its attempt or its set-up is still locked.
+            locks = (exchange / "lifeline", exchange.parent, Path(f"{exchange.parent}.lock"))
+            if any(map(exchange.is_relative_to, homes)) and not any(map(_is_locked, locks)):
+                with suppress(APIError):  # its owner is removing it too
+                    if not dry_run:
+                        api.remove_container(container["Id"], force=True, v=True)
+                    removed.append(container["Id"][:12])
+    return removed
+
+
+def remove_images(engine: Docker, ids: Iterable[str], *, dry_run: bool = False) -> list[str]:
+    """Of `ids`, those that the harness made and that no container uses. Returns their tags."""
+    api, wanted, removed = engine.client.api, set(ids), []
+    with engine_errors("remove old images"):
+        for image in api.images(name=IMAGES):
+            for tag in image["RepoTags"] if image["Id"] in wanted else ():
+                if tag.startswith(f"{IMAGES}:"):
+                    with suppress(APIError):
+                        if not dry_run:
+                            api.remove_image(tag)
+                        removed.append(tag)
+    return removed
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
