@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test quick lint
+
+demo: .venv/core
+	$(BIN)/harness demo
+
+test: .venv/dev
+	$(BIN)/pytest
+
+quick: .venv/dev
+	$(BIN)/pytest -m "not slow and not docker"
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/dev: .venv/core
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
