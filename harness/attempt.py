@@ -14,7 +14,10 @@ from typing import TYPE_CHECKING
 
 from harness import __version__
 from harness.agents.launch import Launch, agent_job
+from harness.agents.login import Login
+from harness.agents.programs import cli_version
 from harness.agents.tiers import Agent
+from harness.agents.watch import watched
 from harness.books import Entry, broken_off, ledger_path, on_the_books, publish
 from harness.energy.meter import measure
 from harness.energy.turn import Turn, machine_turn
@@ -99,19 +102,12 @@ class Attempt:
 
     def _run_agent(self, trace: Trace, workspace: Workspace, turn: Turn) -> Trace:
         entrant, task, exchange = self.entrant, self.task, self.folder / "agent"
-        tier, url = entrant.agent.tier, ""
-        with ExitStack() as serving:
-            if entrant.route:
-                from harness.gateway.server import Gateway
-
-                listener, url = serving.enter_context(gateway_listener(self.sandbox, exchange))
-                self.gateway = serving.enter_context(Gateway(entrant.route, listener, ledger_path(self.id)))
-                self._secrets += filter(None, (entrant.route.api_key, self.gateway.token))
-            token = self.gateway.token if self.gateway else ""
+        tier = entrant.agent.tier
+        with self._way_out(exchange) as (sandbox, url, token):
             launch = Launch(workspace.tree, exchange, task.baseline.toolchain, task.prompt, task.fix_patch, url, token)
             job = agent_job(self.sandbox, entrant.agent, entrant.installed, launch)
             with measure(turn, tier.local, tier.gpus) as window:
-                ended = run_job(self.sandbox, job, entrant.limits.timeout_s, self._must_stop)
+                ended = run_job(sandbox, job, entrant.limits.timeout_s, self._must_stop)
         status, reason = self._status(ended)
         return trace.replace(
             status=status,
@@ -121,6 +117,27 @@ class Attempt:
             calls=self.gateway.calls if self.gateway else [],
             energy=Energy(measured=window.measured),
         )
+
+    @contextmanager
+    def _way_out(self, exchange: Path) -> Iterator[tuple[Sandbox, str, str]]:
+        """The sandbox to run the agent in, the gateway's address there, and the agent's key."""
+        route, agent, ledger = self.entrant.route, self.entrant.agent, ledger_path(self.id)
+        if route is None:
+            yield self.sandbox, "", ""
+            return
+        from harness.gateway.reported import ReportedGateway
+        from harness.gateway.server import Gateway
+
+        self._secrets += filter(None, [route.api_key])
+        with gateway_listener(self.sandbox, exchange) as (listener, url):
+            if reported := agent.adapter.reported:
+                tunnel = ReportedGateway(route, listener, ledger, reported, exchange / "stdout")
+                with Login(reported, exchange, self._secrets) as login, tunnel as self.gateway:
+                    yield watched(self.sandbox, tunnel.read, login.read), url, route.api_key or ""
+            else:
+                with Gateway(route, listener, ledger) as self.gateway:
+                    self._secrets.append(self.gateway.token)
+                    yield self.sandbox, url, self.gateway.token
 
     def _must_stop(self) -> bool:
         return self._cancelled.is_set() or bool(self.gateway and (self.gateway.capped or self.gateway.fatal))
@@ -139,6 +156,8 @@ class Attempt:
             return "infra_error", "interrupted"
         if gateway and gateway.outage:
             return "infra_error", gateway.outage
+        if gateway and ended.exit_code in (126, 127) and not gateway.calls:
+            return "infra_error", "the agent's program could not start in this sandbox; its log says why"
         return ("agent_error", f"it exited with {ended.exit_code}") if ended.exit_code else ("completed", None)
 
     def _capture(self, trace: Trace, workspace: Workspace) -> Trace:
@@ -166,11 +185,12 @@ class Attempt:
                 name=agent.name,
                 adapter=agent.adapter_file.stem,
                 cli=agent.adapter.title,
-                cli_version=agent.adapter.version,
+                cli_version=cli_version(agent.adapter),
                 protocol=agent.adapter.protocol,
                 control=agent.adapter.control,
                 scripted=entrant.scripted,
                 official_upstream=bool(entrant.route and entrant.route.official),
+                credential_in_sandbox=bool(agent.adapter.reported),
                 **agent.tier.model_dump(include={"company", "model", "temperature", "training_cutoff", "local"}),
             ),
             sandbox=SandboxFacts(
@@ -180,7 +200,7 @@ class Attempt:
             ),
             limits=entrant.limits,
             status="infra_error",
-            usage=Usage(source="billed" if entrant.route else "none"),
+            usage=Usage(source="reported" if agent.adapter.reported else "billed" if entrant.route else "none"),
             energy=Energy(measured=Measured(reason="the agent did not run to its end")),
             wall_s=0,
         )

@@ -4,37 +4,76 @@ import platform
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from harness.agents.tiers import Agent
 from harness.records.errors import InfraError, InputError
-from harness.sandbox.runtime import make_readable
+from harness.sandbox.runtime import make_readable, python_with_packages
 from harness.system.files import built_once, cache_key
 from harness.system.folders import cache_dir
 
-# npm's name for this machine's processor, which is also the sandbox's.
-ARCH = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+MACHINE = platform.machine()  # also the sandbox's
+ARCH = {"x86_64": "x64", "aarch64": "arm64"}.get(MACHINE, MACHINE)  # as npm names it
 
 
 def install(agent: Agent) -> Path | None:
     """The folder that the sandbox gets read-only, as {agent}."""
+    check_host(agent)
+    wanted, folder = agent.adapter.install, _folder(agent)
+    if folder and wanted.npm:
+        return built_once(folder, lambda folder: _npm(wanted.npm, folder))
+    if folder and wanted.pip:
+        return built_once(folder, lambda folder: _pip(wanted.pip, folder))
+    return folder
+
+
+def needs_download(agent: Agent) -> bool:
+    folder = _folder(agent)
+    return bool(folder and not agent.adapter.install.path and not (folder / ".done").exists())
+
+
+def check_host(agent: Agent) -> None:
+    """Raises unless the host has what the adapter takes from it."""
+    adapter, folder = agent.adapter, _folder(agent)
+    if folder and adapter.install.path and not folder.is_dir():
+        raise InputError(f"{agent.adapter_file}: install.path: there is no folder {folder}.")
+    if adapter.install.npm and needs_download(agent) and not shutil.which("npm"):
+        raise InputError(f"The tier {agent.name!r} needs npm. Install Node.js, which brings it.")
+    if (program := adapter.command[0]) in adapter.install.programs and not shutil.which(program):
+        raise InputError(f"The tier {agent.name!r} needs `{program}` on your PATH. Install it first.")
+    for path in adapter.reported.login if adapter.reported else ():
+        if not (Path.home() / path).is_file():
+            raise InputError(f"The tier {agent.name!r} needs a login in ~/{path}. Sign in with the CLI first.")
+
+
+def _folder(agent: Agent) -> Path | None:
     wanted = agent.adapter.install
-    if wanted is None:
-        return None
     if wanted.path:
-        folder = (agent.adapter_file.parent / Path(wanted.path).expanduser()).resolve()
-        if not folder.is_dir():
-            raise InputError(f"{agent.adapter_file}: install.path: there is no folder {folder}.")
-        return folder
-    return built_once(cache_dir("agents") / cache_key(wanted.npm, ARCH), lambda folder: _npm(wanted.npm, folder))
+        return (agent.adapter_file.parent / Path(wanted.path).expanduser()).resolve()
+    if wanted.pip:
+        return cache_dir("agents") / cache_key(wanted.pip, ARCH, sys.version)
+    return cache_dir("agents") / cache_key(wanted.npm, ARCH) if wanted.npm else None
 
 
 def _npm(packages: list[str], folder: Path) -> None:
-    if not shutil.which("npm"):
-        raise InputError(f"Installing {packages[0]} needs npm. Install Node.js, which brings it.")
-    print(f"Installing {', '.join(packages)}; this happens once.", file=sys.stderr)
-    command = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(folder), *packages]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
-    if done.returncode:
-        raise InfraError(f"npm could not install {packages[0]}:\n{done.stderr.strip()[-600:]}")
+    _fetch(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(folder)], packages, folder)
     make_readable(folder)
+
+
+def _pip(packages: list[str], folder: Path) -> None:
+    installer = [sys.executable, "-m", "pip", "install"]
+    if not find_spec("pip"):  # uv and pipx make environments without it
+        if not shutil.which("uv"):
+            raise InputError(f"Installing {packages[0]} needs pip. Run: {sys.executable} -m ensurepip")
+        installer = ["uv", "pip", "install", "--compile-bytecode", "--python", sys.executable]
+    _fetch([*installer, "--target", str(folder / "packages")], packages, folder)
+    python_with_packages(folder)
+    make_readable(folder)
+
+
+def _fetch(installer: list[str], packages: list[str], folder: Path) -> None:
+    print(f"Installing {', '.join(packages)}; this happens once.", file=sys.stderr)
+    done = subprocess.run([*installer, *packages], capture_output=True, text=True, cwd=folder)
+    if done.returncode:
+        raise InfraError(f"{packages[0]} could not be installed:\n{done.stderr.strip()[-600:]}")

@@ -1,12 +1,15 @@
 """From an adapter's description to the job that starts it."""
 
 import re
-from collections.abc import Mapping
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.agents.install import ARCH
+from harness.agents.install import ARCH, MACHINE
+from harness.agents.programs import carry, mount_name
 from harness.agents.tiers import Agent
+from harness.records.config import Adapter, Additions
 from harness.sandbox.base import Job, Sandbox, Toolchain, inside
 from harness.sandbox.jobs import python_inside
 from harness.system.changes import PLAIN, File, write_files
@@ -25,37 +28,74 @@ class Launch:
     token: str = ""
 
 
-def agent_job(sandbox: Sandbox, agent: Agent, installed: Path | None, launch: Launch) -> Job:
-    adapter, temperature = agent.adapter, agent.tier.temperature
-    home = f"{inside(sandbox, 'io', launch.exchange)}/home"
+def agent_job(
+    sandbox: Sandbox, agent: Agent, installed: Path | None, launch: Launch, runner: Sequence[str] = ()
+) -> Job:
+    """A `runner` is started in the command's place, with that as its arguments."""
+    adapter, temperature, recipe = agent.adapter, agent.tier.temperature, _recipe(agent)
+    home, folder = f"{inside(sandbox, 'io', launch.exchange)}/home", inside(sandbox, "agent", installed or Path())
     values = {
         "prompt": launch.prompt,
         "model": agent.tier.model or "",
         "gateway": launch.gateway_url,
         "token": launch.token,
         "temperature": "" if temperature is None else str(temperature),
-        "agent": inside(sandbox, "agent", installed or Path()),
+        "agent": folder,
         "arch": ARCH,
+        "machine": MACHINE,
         "home": home,
-        "python": python_inside(sandbox),
+        "python": f"{folder}/python/bin/python" if adapter.install.pip else python_inside(sandbox),
     }
-    files = {path: File(PLAIN, fill(text, values).encode()) for path, text in adapter.files.items()}
-    if adapter.control and any("{fix}" in word for word in adapter.command):
+    files = {path: File(PLAIN, fill(text, values).encode()) for path, text in recipe.files.items()}
+    if adapter.control and any("{fix}" in word for word in recipe.command):
         values["fix"], files["fix.patch"] = f"{home}/fix.patch", File(PLAIN, launch.fix_patch)
     (launch.exchange / "home").mkdir(parents=True, exist_ok=True)
     write_files(launch.exchange / "home", files)
+
+    command, mounts = [fill(word, values) for word in recipe.command], _carried(sandbox, adapter)
+    if (program := command[0]) in adapter.install.programs:  # the image may have another version
+        command[0] = f"/harness/{mount_name(program)}/bin/{program}" if mounts else shutil.which(program) or program
+    # What the host lends comes last, so that a task's own tools stay as they are.
+    lent = "".join(f":/harness/{name}/bin" for name in mounts)
+    with_lent = ["/bin/sh", "-c", 'PATH=$PATH$0; exec "$@"', lent] if lent else []
+    proxy = dict.fromkeys(("HTTPS_PROXY", "https_proxy"), launch.gateway_url) if adapter.reported else {}
+    path = [fill(text, values) for text in adapter.path]
     return Job(
-        command=[fill(word, values) for word in adapter.command],
+        command=[*with_lent, *runner, *command],
         tree=launch.tree,
         exchange=launch.exchange,
         toolchain=launch.toolchain,
-        env={name: fill(text, values) for name, text in adapter.env.items()},
-        mounts={"agent": installed} if installed else {},
-        path=[f"{values['agent']}/bin", values["agent"]] if installed else [],
+        env=proxy | {name: fill(text, values) for name, text in recipe.env.items()},
+        mounts=mounts | ({"agent": installed} if installed else {}),
+        path=[*path, f"{folder}/bin", folder] if installed else path,
         relay=bool(launch.gateway_url),
     )
+
+
+def takes_temperature(adapter: Adapter) -> bool:
+    return "{temperature}" in adapter.model_dump_json()
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
     """In one pass, so that braces in a bug report stay as they are."""
     return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
+
+
+def _recipe(agent: Agent) -> Additions:
+    """The adapter with those of its [when] tables that apply."""
+    adapter = agent.adapter
+    holding = (adapter.protocol, None if agent.tier.temperature is None else "temperature")
+    parts = [adapter, *(part for condition, part in adapter.when.items() if condition in holding)]
+    return adapter.replace(
+        command=[word for part in parts for word in part.command],
+        env={name: text for part in parts for name, text in part.env.items()},
+        files={path: text for part in parts for path, text in part.files.items()},
+    )
+
+
+def _carried(sandbox: Sandbox, adapter: Adapter) -> dict[str, Path]:
+    if sandbox.kind == "host" or adapter.control:
+        return {}
+    program = adapter.command[0]
+    bare = [program] if re.fullmatch(r"\w[\w.+-]*", program) and program != "sh" else []
+    return {name: folder for wanted in (*bare, *adapter.install.programs) for name, folder in carry(wanted).items()}

@@ -48,8 +48,14 @@ def all_agents(config: Config) -> dict[str, Agent]:
             raise InputError(f"{CONFIG}: tiers.{name}: {cause}. {suggestion(tier.adapter or '', adapters)}")
         tiers[name] = tier
     return {
-        name: Agent(name, tier, adapters[str(tier.adapter)], files[str(tier.adapter)]) for name, tier in tiers.items()
+        name: _agent(name, tier, adapters[str(tier.adapter)], files[str(tier.adapter)]) for name, tier in tiers.items()
     }
+
+
+def _agent(name: str, tier: Tier, adapter: Adapter, file: Path) -> Agent:
+    if tier.protocol not in (None, adapter.protocol, *adapter.when):
+        raise InputError(f"The tier {name!r} asks for {tier.protocol}, but {file} has no [when.{tier.protocol}].")
+    return Agent(name, tier, adapter.replace(protocol=tier.protocol or adapter.protocol), file)
 
 
 def find_agent(name: str, config: Config) -> Agent:

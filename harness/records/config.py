@@ -1,14 +1,24 @@
 """What users type: harness.toml and adapters."""
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from harness.records.base import Amount, Name, Record
 from harness.records.calls import Price, WireProtocol
 from harness.records.energy import Size, TokenJoules
 
+
+def _below_home(path: str) -> str:
+    path = path.removeprefix("~/")
+    if {"", ".", ".."} & set(path.split("/")):
+        raise ValueError("it must name a file below the home folder, such as ~/.config/my-agent/settings.json")
+    return path
+
+
+BelowHome = Annotated[str, AfterValidator(_below_home)]
+Variable = Annotated[str, Field(pattern=r"^[^=\s]+$")]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
@@ -37,6 +47,7 @@ class Tier(Record):
 
     adapter: Name | None = None  # implied inside an adapter's own file
     model: str | None = None
+    protocol: WireProtocol | None = None  # where the adapter speaks several
     base_url: Address | None = None
     api_key_env: str | None = None
     company: str | None = None
@@ -50,25 +61,87 @@ class Tier(Record):
 
 
 class Install(Record):
-    """A pinned package that is installed once on the host and mounted read-only."""
+    """What is made ready once on the host and mounted read-only."""
 
-    npm: list[Annotated[str, Field(pattern=r"^@?[\w./-]+@\d[\w.-]*$")]] = []  # name@version
-    path: str | None = None  # or a folder that is already there, relative to the adapter's file
+    npm: list[Annotated[str, Field(pattern=r"^@?\w[\w./-]*@\d+\.\d+\.\d+[\w.-]*$")]] = []
+    pip: list[Annotated[str, Field(pattern=r"^\w[\w.,\[\]-]*==\d[\w.+]*$")]] = []
+    path: str | None = None  # a folder that is already there, relative to the adapter's file
+    programs: list[Name] = []  # from the host's PATH
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, (self.npm, self.pip, self.path))) > 1:
+            raise ValueError("give only one of `npm`, `pip` and `path`")
+        return self
 
 
-class Adapter(Record):
+class Event(Record):
+    """Picks lines of JSON from the CLI's output. A field is named by its keys, joined with dots."""
+
+    when: Annotated[dict[str, str], Field(min_length=1)]
+
+
+class UsageEvent(Event):
+    """One model call. Each class is a sum of fields; a leading "-" subtracts one."""
+
+    id: str | None = None  # a later event with the same id replaces the earlier one
+    model: str | None = None
+    input: Annotated[list[str], Field(min_length=1)]
+    cache_read: list[str] = []
+    cache_write: list[str] = []
+    output: Annotated[list[str], Field(min_length=1)]
+    reasoning: list[str] = []
+
+
+class ToolEvent(Event):
+    name: str
+    arguments: str
+    unreported: list[str] = []  # tools whose own model calls the CLI leaves out, such as a sub-agent
+
+
+class ErrorEvent(Event):
+    status: str  # the back end's HTTP status
+
+
+class Reported(Record):
+    """For a CLI that talks to its own back end, and says itself what it used."""
+
+    hosts: Annotated[list[str], Field(min_length=1)]
+    login: list[BelowHome] = []  # files copied from the user's home folder to the agent's
+    write_back: bool = False  # a login that the CLI refreshed replaces the user's
+    usage: UsageEvent
+    tool: ToolEvent | None = None
+    error: ErrorEvent | None = None
+    prices: dict[str, Price] = {}  # by model; those in harness.toml win
+
+
+class Additions(Record):
+    command: list[str] = []
+    env: dict[Variable, str] = {}
+    files: dict[BelowHome, str] = {}  # written below the agent's home folder
+
+
+class Adapter(Additions):
     """How to install and start one agent CLI."""
 
     format: Literal[1] = 1
     title: str | None = None
     version: str | None = None
+    version_flag: str | None = None  # makes a program from the host's PATH print its version
     protocol: WireProtocol | None = None
     control: bool = False  # uses no model, and may read the merged fix
     command: Annotated[list[str], Field(min_length=1)]
-    env: dict[str, str] = {}
-    files: dict[str, str] = {}  # written below the agent's home folder
-    install: Install | None = None
+    path: list[str] = []  # folders for the PATH
+    when: dict[Literal["temperature"] | WireProtocol, Additions] = {}
+    install: Install = Install.model_construct()
+    reported: Reported | None = None
     tiers: dict[Name, Tier] = {}
+
+    @model_validator(mode="after")
+    def _one_way_out(self) -> Self:
+        if self.protocol and self.reported:
+            raise ValueError("give `protocol` or [reported], not both")
+        return self
 
 
 class Config(Record):

@@ -63,7 +63,7 @@ def bundled_pytest(python: str) -> Path:
         _compile(packages)
         start = f'#!/bin/sh\nPYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}${{0%/*}}/../packages" exec {shlex.quote(python)}'
         for name, arguments in (("python", ""), ("python3", ""), ("pytest", " -m pytest")):
-            _write_script(folder / "bin" / name, f'{start}{arguments} "$@"\n')
+            write_script(folder / "bin" / name, f'{start}{arguments} "$@"\n')
         make_readable(folder)
 
     key = cache_key(_key(), python, [(origin, origin.stat().st_mtime) for origin in origins])
@@ -82,7 +82,15 @@ def make_portable(program: Path, name: str, folder: Path, plugins: Iterable[Path
     shutil.copy(loader[1], folder / "lib/ld.so")
     for soname, library in dict(re.findall(r"^\t(\S+) => (/.+) \(0x", linked, re.MULTILINE)).items():
         shutil.copy(library, folder / "lib" / Path(soname).name)
-    _write_script(folder / "bin" / name, _LAUNCHER.format(name=name))
+    write_script(folder / "bin" / name, _LAUNCHER.format(name=name))
+
+
+def python_with_packages(folder: Path) -> None:
+    """Makes `folder`/python/bin/python a portable Python that imports from `folder`/packages."""
+    python = shutil.copytree(portable_python(), folder / "python")
+    [site] = python.glob("lib*/python*/sitecustomize.py")
+    site.write_text(f"{_SITECUSTOMIZE}import site\nsite.addsitedir(sys.prefix + '/../packages')\n")
+    make_portable(Path(os.path.realpath(sys.executable)), "python", python, folder.glob("packages/**/*.so"))
 
 
 def make_readable(folder: Path) -> None:
@@ -107,7 +115,7 @@ def _compile(folder: Path) -> None:
     subprocess.run([sys.executable, "-I", "-m", "compileall", "-qq", "-j0", folder], capture_output=True)
 
 
-def _write_script(path: Path, text: str) -> None:
+def write_script(path: Path, text: str) -> None:
     path.parent.mkdir(exist_ok=True)
     path.write_text(text)
     path.chmod(0o755)

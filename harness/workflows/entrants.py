@@ -1,17 +1,21 @@
 """Making a tier ready, so that what is wrong shows before any money is spent."""
 
+import functools
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness.agents.launch import Launch, agent_job
+from harness.agents.launch import Launch, agent_job, takes_temperature
+from harness.agents.programs import cli_version
 from harness.agents.tiers import Agent
 from harness.attempt import Entrant
-from harness.gateway.prices import require_price
+from harness.gateway.prices import require_price, route_price
 from harness.gateway.route import PROVIDERS, Route
+from harness.records.calls import Tokens
 from harness.records.config import Config
 from harness.records.errors import InputError
 from harness.sandbox.base import Sandbox
@@ -20,28 +24,42 @@ from harness.sandbox.workspace import lease
 from harness.system.folders import cache_dir
 from harness.tasks.prepare import PreparedTask
 
+_FIND = ("/bin/sh", "-c", 'found=$(command -v "$0") && test -x "$found"')
+
 
 def route_for(agent: Agent, config: Config, cap_usd: float | None, *, scripted: bool = False) -> Route | None:
     """Checks the tier's model, key and price."""
-    tier, protocol = agent.tier, agent.adapter.protocol
     if agent.adapter.control:
         return None
-    if not protocol:
-        raise InputError(f"{agent.adapter_file}: the key 'protocol' is missing.")
-    if not tier.model:
-        raise InputError(f"The tier {agent.name!r} needs a `model`.")
-    if tier.local and not tier.base_url:
-        raise InputError(f"The local tier {agent.name!r} needs the `base_url` of its model server.")
-    priced = not tier.local or tier.model in config.prices
-    route = Route(protocol, tier.model, tier.base_url, None, cap_usd if priced else None, config.prices, tier.local)
+    route = keyless_route(agent, config, cap_usd)
     require_price(route)
+    if scripted and agent.adapter.reported:
+        raise InputError(f"The tier {agent.name!r} talks to its own back end, so the scripted model cannot answer it.")
     # A provider's key goes to another address only when the tier names it.
-    variable = tier.api_key_env or (PROVIDERS[protocol].key_env if route.official else None)
+    variable = agent.tier.api_key_env or (
+        PROVIDERS[route.protocol].key_env if route.protocol and route.official else None
+    )
     if scripted or not variable:
         return route
     if not (key := os.environ.get(variable, "").strip()):
-        raise InputError(f"The tier {agent.name!r} needs a key in ${variable}. To try it at no cost, add --scripted.")
+        hint = " To try it at no cost, add --scripted." if route.protocol else ""
+        raise InputError(f"The tier {agent.name!r} needs a key in ${variable}.{hint}")
     return replace(route, api_key=key)
+
+
+def keyless_route(agent: Agent, config: Config, cap_usd: float | None) -> Route:
+    tier, protocol, reported = agent.tier, agent.adapter.protocol, agent.adapter.reported
+    if not (protocol or reported):
+        raise InputError(f"{agent.adapter_file}: the key 'protocol' is missing.")
+    if not tier.model:
+        raise InputError(f"The tier {agent.name!r} needs a `model`.")
+    if reported and tier.base_url:
+        raise InputError(f"The tier {agent.name!r} takes no `base_url`: {agent.adapter_file} names its hosts.")
+    if tier.local and not tier.base_url:
+        raise InputError(f"The local tier {agent.name!r} needs the `base_url` of its model server.")
+    prices, hosts = (reported.prices | config.prices, reported.hosts) if reported else (config.prices, [])
+    route = Route(protocol, tier.model, tier.base_url, None, cap_usd, prices, tier.local, hosts)
+    return replace(route, cap_usd=None) if tier.local and not route_price(route, tier.model, Tokens()) else route
 
 
 def check_program(sandbox: Sandbox, entrant: Entrant, task: PreparedTask) -> None:
@@ -49,16 +67,23 @@ def check_program(sandbox: Sandbox, entrant: Entrant, task: PreparedTask) -> Non
     agent = entrant.agent
     if agent.adapter.control:
         return
+    cli_version(agent.adapter)
+    if agent.tier.temperature is not None and not takes_temperature(agent.adapter):
+        _note_once(f"{agent.adapter.title or agent.name} takes no temperature, so it will use its own.")
     with lease(sandbox, task.baseline) as workspace, TemporaryDirectory(dir=cache_dir("scratch")) as scratch:
-        job = agent_job(
-            sandbox, agent, entrant.installed, Launch(workspace.tree, Path(scratch), task.baseline.toolchain)
-        )
-        probe = ["/bin/sh", "-c", 'found=$(command -v "$0") && test -x "$found"', job.command[0]]
-        if run_job(sandbox, replace(job, command=probe), 60).exit_code:
+        launch = Launch(workspace.tree, Path(scratch), task.baseline.toolchain)
+        job = agent_job(sandbox, agent, entrant.installed, launch, runner=_FIND)
+        if run_job(sandbox, job, 60).exit_code:
             raise InputError(
-                f"{job.command[0]} is not an executable in the {sandbox.kind} sandbox of {task.task.id}. "
-                f"Give {agent.adapter_file} an [install] table that provides it.\n{log_tail(Path(scratch))}".strip()
+                f"{agent.adapter.command[0]} is not an executable in the {sandbox.kind} sandbox of {task.task.id}. "
+                f"Put it on your PATH, or give {agent.adapter_file} an [install] table that provides it.\n"
+                f"{log_tail(Path(scratch))}".strip()
             )
+
+
+@functools.cache
+def _note_once(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.agents.programs import cli_version
 from harness.agents.tiers import find_agent, load_config
 from harness.records.trace import Limits, SandboxKind, Trace
 from harness.sandbox.jobs import log_tail
@@ -23,7 +24,7 @@ class Trial:
 
 def try_tier(name: str, sandbox_kind: SandboxKind | None = None) -> Trial:
     """Leaves no trace. What `harness run` would refuse up front raises here too."""
-    find_agent(name, load_config())
+    agent = find_agent(name, load_config())
     with (
         TemporaryDirectory() as traces,
         planned(
@@ -32,9 +33,12 @@ def try_tier(name: str, sandbox_kind: SandboxKind | None = None) -> Trial:
             limits=Limits(timeout_s=TIMEOUT_S),
             traces=Path(traces),
             sandbox_kind=sandbox_kind,
-            scripted=True,
+            scripted=not agent.adapter.reported,
         ) as attempts,
     ):
+        if agent.adapter.reported:
+            found = f"Its program (version {cli_version(agent.adapter) or 'unknown'}) and its login are there."
+            return Trial(name, True, f"{found} It was not run: the scripted model cannot stand in for its back end.")
         [trace] = run_attempts(attempts, 1, lambda *_: None)
     if problem := _problem(trace):
         return Trial(name, False, problem, log_tail(attempts[0].folder / "agent"))
