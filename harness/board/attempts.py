@@ -1,5 +1,6 @@
 """One attempt as the leaderboard needs it: small enough to hold by the ten thousand."""
 
+import unicodedata
 from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
@@ -19,6 +20,7 @@ class Tariff(NamedTuple):
     model: str
     modifiers: tuple[tuple[str, str], ...] = ()
     local: bool = False
+    requested: str = ""  # the keeper's own price for it holds where `model` has none
 
 
 class Terms(Protocol):
@@ -97,6 +99,7 @@ class Attempt(NamedTuple):
 
 _CAVEATS: dict[str, Callable[[Trace], object]] = {
     "usage is a lower bound, as a call was cut off": lambda trace: trace.usage.lower_bound,
+    "some usage is of a kind that has no price here": lambda trace: any(call.uncounted for call in trace.calls),
     "the energy reading was disturbed": lambda trace: trace.tier.local and trace.energy.measured.disturbed,
     "the task may be in the model's training data": lambda trace: trace.predates_cutoff,
     "the task's match with the Joule Index's is unconfirmed": lambda trace: trace.task.unconfirmed,
@@ -107,6 +110,11 @@ _CAVEATS: dict[str, Callable[[Trace], object]] = {
 }
 
 
+def name_key(name: str) -> str:
+    """Equal for typed names that differ only in case, spacing or the way an accent is stored."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def stated_sizes(trace: Trace) -> dict[str, Size | None]:
     """The models that were billed for, each with the size class that the trace claims for it."""
     models = sorted({call.model or "" for call in trace.calls if call.tokens})
@@ -114,9 +122,8 @@ def stated_sizes(trace: Trace) -> dict[str, Size | None]:
 
 
 def tariff(trace: Trace, call: Call) -> Tariff:
-    if trace.tier.local:
-        return Tariff(trace.tier.model or call.model or "", local=True)
-    return Tariff(call.model or "", tuple(sorted(call.modifiers.items())))
+    requested = trace.tier.model if trace.tier.local else call.requested_model
+    return Tariff(call.model or "", tuple(sorted(call.modifiers.items())), trace.tier.local, requested or "")
 
 
 def on_terms(trace: Trace, terms: Terms) -> Trace:

@@ -152,7 +152,10 @@ def estimate_cell(figure: Estimate, show: Show) -> Cell:
         return Cell(show(figure.value), order=figure.value)
     ends = f"≥ {show(figure.low)}" if figure.high == inf else f"{show(figure.low)}–{show(figure.high)}"
     if figure.value is None:
-        return Cell("no pass" if (figure.note or "").startswith("no pass") else "unjudged", ends)
+        return Cell(
+            "no pass" if (figure.note or "").startswith("no pass") else "unjudged",
+            ends if figure.low or figure.high < inf else "",
+        )
     return Cell(show(figure.value), ends, figure.value)
 
 
@@ -187,7 +190,7 @@ def _tier_cell(row: Row, column: Column) -> Cell:
     match column.key:
         case "joules_per_task":
             value, low, high = row.figures[column.key].value, _at_rates(row, "low"), _at_rates(row, "high")
-            return Cell(joules(value), "" if low is None else f"{joules(low)}–{joules(high)}", value)
+            return Cell(joules(value), f"{joules(low)}–{joules(high)}" if high else "", value)
         case key if key in row.figures and column.show:
             return estimate_cell(row.figures[key], column.show)
         case "rank":

@@ -182,7 +182,9 @@ def _mark_pareto_front(board: Board) -> None:
     costs = {
         row: (-rate, row.figures["joules_per_task"].value, row.figures["usd_per_task"].value)
         for row in board.contenders
-        if (rate := row.figures[success].value) and row.covers("joules_per_task")
+        if (rate := row.figures[success].value)
+        and row.figures["joules_per_task"].value
+        and row.covers("joules_per_task")
     }
 
     def beats(rival: Row, row: Row) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from math import fsum, inf
 from statistics import fmean
 
@@ -54,6 +54,7 @@ class Row:
     figures: dict[str, Estimate] = field(init=False)
 
     def __post_init__(self) -> None:
+        self.means, self.yields = cache(self._means), cache(self._yields)  # every pair of rows asks for them
         self.figures = {key: self._figure(key) for key in (*MEANS, *RATIOS)}
 
     @cached_property
@@ -96,7 +97,7 @@ class Row:
         known = [value for a in self.attempts if not a.verdict and (value := getattr(a, name)) is not None]
         return fsum(known) if known or not self.verdicts["infra_error"] else None
 
-    def means(self, name: str) -> dict[str, float]:
+    def _means(self, name: str) -> dict[str, float]:
         """A field's mean on each task where it is known."""
         # A failure scores nothing whatever it cost, so losing its bill cannot lift a mean.
         zero_fails = name == "joule_score" and any(attempt.joule_score is not None for attempt in self.attempts)
@@ -107,7 +108,7 @@ class Row:
                 means[task] = fmean(known)
         return means
 
-    def yields(self, spend: str, passed: str) -> dict[str, Yield]:
+    def _yields(self, spend: str, passed: str) -> dict[str, Yield]:
         """Each task's spend and passes per attempt. An attempt whose spend is unknown leaves both."""
         yields = {}
         for task, attempts in self.by_task.items():

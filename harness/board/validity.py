@@ -6,6 +6,7 @@ from itertools import combinations
 from math import atanh, fsum, sqrt, tanh
 from statistics import StatisticsError, correlation, fmean, median, stdev
 
+from harness.board.attempts import name_key
 from harness.board.ranking import Board
 from harness.board.rows import Row, difference
 from harness.board.stats import Estimate
@@ -109,11 +110,11 @@ def _separation(rows: Sequence[Row]) -> list[Separation]:
 
 
 def _convergence(ours: Mapping[str, float], theirs: Mapping[str, float]) -> Convergence:
-    by_name = {name.casefold(): score for name, score in theirs.items()}
-    shared = [name for name in ours if name.casefold() in by_name]
-    folded = {name.casefold() for name in shared}
-    x, y = [ours[name] for name in shared], [by_name[name.casefold()] for name in shared]
-    unmatched = sorted(name for name in (*ours, *theirs) if name.casefold() not in folded)
+    by_name = {name_key(name): score for name, score in theirs.items()}
+    shared = [name for name in ours if name_key(name) in by_name]
+    folded = {name_key(name) for name in shared}
+    x, y = [ours[name] for name in shared], [by_name[name_key(name)] for name in shared]
+    unmatched = sorted(name for name in (*ours, *theirs) if name_key(name) not in folded)
     return Convergence(shared, unmatched, _correlation(x, y, 1), _correlation(ranks(x), ranks(y), 1.06))
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 28, 44
 _LONGEST_LABEL = 26
+_MOST_LABELS = 24  # the points after these are named on hover only
 
 
 class Box(NamedTuple):
@@ -72,6 +73,9 @@ def scatter(points: Sequence[Point], x: Scale, y: Scale, width: int, height: int
     taken = [Box(sx - 7, sy - 7, sx + 7, sy + 7) for sx, sy in spots]
     markers = []
     for point, (sx, sy) in zip(points, spots, strict=True):
+        if len(markers) >= _MOST_LABELS:
+            markers.append(Marker(point, sx, sy, "", Box(sx, sy, sx, sy), None))
+            continue
         label = point.name if len(point.name) <= _LONGEST_LABEL else point.name[: _LONGEST_LABEL - 1] + "…"
         box, distance = _free_place(sx, sy, len(label) * font * 0.56, font * 1.25, taken, plot)
         taken.append(box)

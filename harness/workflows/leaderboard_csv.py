@@ -1,11 +1,12 @@
 """Attempts from CSV rows: Unverified entries, and the Joule Index's published table."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from harness.board.attempts import Attempt, Tariff, Terms
+from harness.board.attempts import Attempt, Tariff, Terms, name_key
 from harness.board.ranking import DEFAULT_ORDER, Board, build_board
 from harness.board.stats import Estimate
 from harness.records.calls import Tokens
@@ -37,9 +38,9 @@ def read_scores(path: Path) -> dict[str, float]:
     scores: dict[str, float] = {}
     seen = set()
     for row in read_table(path, ["tier", "score"]):
-        if (tier := row.text("tier")).casefold() in seen:
+        if name_key(tier := row.text("tier")) in seen:
             raise row.error("tier", f"{tier!r} is listed twice. Keep one row.")
-        seen.add(tier.casefold())
+        seen.add(name_key(tier))
         scores[tier] = row.number("score")
     return scores
 
@@ -70,6 +71,9 @@ def _attempt(row: Row, terms: Terms | None) -> Attempt:
         raise row.error("verdict", f"{verdict!r:.40} is not one of: {', '.join(verdicts)}.")
     if not projected:
         row.number("f1")  # raises for a blank
+    for column in ("task", "tier"):
+        if name_key(row.text(column)) in ("total", "grandtotal", "sum", "mean", "average"):
+            raise row.error(column, "this row sums up others. Delete it: each row is one attempt.")
     joules = _amount(row, "joules")
     attempt = Attempt(
         task=row.text("task"),
@@ -129,10 +133,20 @@ def _amount(row: Row, column: str, most: float = 1e18) -> float | None:
 
 
 def _spelled_alike(attempts: Sequence[Attempt]) -> list[Attempt]:
-    """Typed names that differ only in case or spacing take their first spelling."""
-    spellings: dict[str, str] = {}
-
-    def first(name: str) -> str:
-        return spellings.setdefault("".join(name.casefold().split()), " ".join(name.split()))
-
-    return [attempt._replace(task=first(attempt.task), tier=first(attempt.tier)) for attempt in attempts]
+    """Names take their first spelling, and a tier's company and CLI need be given on one of its rows only."""
+    spellings: dict[tuple[str, str], str] = {}
+    described: dict[str, dict[str, Any]] = defaultdict(dict)
+    spelled = []
+    for attempt in attempts:
+        typed = {
+            field: name for field in ("task", "tier", "company", "cli", "source") if (name := getattr(attempt, field))
+        }
+        names = {
+            field: spellings.setdefault((field, name_key(name)), " ".join(name.split()))
+            for field, name in typed.items()
+        }
+        described[names["tier"]] |= {field: names[field] for field in ("company", "cli") if field in names}
+        spelled.append(names)
+    return [
+        attempt._replace(**described[names["tier"]] | names) for attempt, names in zip(attempts, spelled, strict=True)
+    ]

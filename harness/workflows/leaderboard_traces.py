@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import closing
 from datetime import UTC, date, datetime, time
 from functools import cache
@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import harness
-from harness.agents.tiers import load_config
+from harness.agents.tiers import all_agents, load_config
 from harness.board.attempts import CHECKS, Attempt, Tariff, from_trace, stated_sizes, tariff
 from harness.gateway.prices import OVERRIDE, find_price
 from harness.records.calls import Price, Tokens
@@ -28,18 +28,23 @@ _PROMPTS = (0, 50_000, 150_000, 250_000, 400_000, 600_000, 10**9)
 
 
 class BoardTerms:
-    """List prices on one day, the keeper's own harness.toml above them, and the bundled energy rates."""
+    """List prices on one day, the keeper's own above them, and the bundled energy rates."""
 
-    def __init__(self, day: date | None = None, overrides: Mapping[str, Price] | None = None) -> None:
+    def __init__(self, day: date | None = None) -> None:
         self.day = day or datetime.now(UTC).date()
-        self._overrides = load_config().prices if overrides is None else overrides
+        config = load_config()
+        reported = [agent.adapter.reported for agent in all_agents(config).values() if agent.adapter.reported]
+        self._overrides = {model: price for usage in reported for model, price in usage.prices.items()} | config.prices
         self.rates = cache(self._rates)
         self.fingerprint = cache(self._fingerprint)
 
     def price(self, tariff: Tariff, tokens: Tokens) -> Price | None:
         noon = datetime.combine(self.day, time(12), UTC)  # a few prices vary by the hour
         found = find_price(tariff.model, tokens, noon, self._overrides, dict(tariff.modifiers))
-        return found[0] if found and (found[1] == OVERRIDE or not tariff.local) else None
+        if found and (found[1] == OVERRIDE or not tariff.local):  # list prices are not those of a local server
+            return found[0]
+        asked = find_price(tariff.requested, tokens, noon, self._overrides) if tariff.requested else None
+        return asked[0] if asked and asked[1] == OVERRIDE else None
 
     def _rates(self, model: str, stated_size: Size | None) -> EnergyRates | None:
         return rates_for(model, None, None) or rates_for(model, stated_size, None)
@@ -58,24 +63,24 @@ def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attemp
         return [], []
     attempts: dict[str, Attempt] = {}
     problems, fresh = [], []
-    audit = load_audit()
-    with closing(sqlite3.connect(cache_dir("board") / f"{_scoring_version()}.sqlite", timeout=60)) as memory:
-        memory.execute("create table if not exists scored (sha256 primary key, needs, fingerprint, attempt)")
+    audit, code = load_audit(), _scoring_version()
+    with closing(sqlite3.connect(cache_dir("board") / "scored.sqlite", timeout=60)) as memory:
+        memory.execute("create table if not exists scored (sha256 primary key, needs, fingerprint, attempt, code)")
         for path in files:
             try:
                 data = read_trace_bytes(path)
                 if (sha256 := hashlib.sha256(data).hexdigest()) in attempts:
                     continue
-                known = memory.execute("select * from scored where sha256 = ?", [sha256]).fetchone()
+                known = memory.execute("select * from scored where sha256 = ? and code = ?", [sha256, code]).fetchone()
                 if not known or known[2] != terms.fingerprint(known[1]):
-                    fresh.append(known := (sha256, *_score(data, path, terms)))
+                    fresh.append(known := (sha256, *_score(data, path, terms), code))
             except InputError as error:
                 problems.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}.")
                 continue
             attempt = Attempt._make(tuple(field) if type(field) is list else field for field in json.loads(known[3]))
             attempts[sha256] = _audited(attempt, path, sha256, audit)
         with memory:
-            memory.executemany("replace into scored values (?, ?, ?, ?)", fresh)
+            memory.executemany("replace into scored values (?, ?, ?, ?, ?)", fresh)
     return list(attempts.values()), problems
 
 

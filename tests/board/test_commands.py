@@ -49,11 +49,22 @@ def test_a_spreadsheets_csv_gives_the_clean_result():
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("t,a,1.5,1,1", "line 2, column 'f1'"), ("t,a,1,-1,1", "line 2, column 'usd'"), ("t,,1,1,1", "column 'tier'")],
+    [
+        ("t,a,1.5,1,1", "line 2, column 'f1'"),
+        ("t,a,1,-1,1", "line 2, column 'usd'"),
+        ("t,,1,1,1", "column 'tier'"),
+        ("Total,a,1,1,1", "sums up"),
+    ],
 )
 def test_a_bad_cell_is_named(row, message):
     Path("runs.csv").write_text(HEADER + row)
     assert message in harness("leaderboard", "runs.csv", expect=2).stderr
+
+
+def test_a_tier_typed_in_several_ways_is_one_row():
+    Path("runs.csv").write_text("task,tier,cli,f1,usd,joules\nt1,Café 2,,1,1,1\nT1,cafe\u0301\u00a02,Acme,0,1,1\n")
+    (row,) = harness_json("leaderboard", "runs.csv")["rows"]
+    assert (row["tier"], row["cli"], row["runs"], row["tasks"]) == ("Café 2", "Acme", 2, 1)
 
 
 def test_a_corrupt_trace_is_named_and_the_rest_are_ranked():

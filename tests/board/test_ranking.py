@@ -13,6 +13,7 @@ from harness.board.findings import reversals
 from harness.records.audit import Checks, ReviewLog
 from harness.records.calls import Price, Tokens
 from harness.records.energy import Measured
+from harness.records.errors import InputError
 from harness.scoring.score import score
 from harness.tasks.catalog import find_task
 from harness.traces.audit import REVIEWS_FILE, record_checks, save_record
@@ -159,6 +160,25 @@ def test_an_unknown_price_is_null_and_unranked():
     row = rows()["haiku"]
     assert (row["usd_per_task"], row["joule_score"], row["rank"]) == (None, None, None)
     assert "no price for acme-1" in row["notes"]
+
+
+def test_the_keepers_own_prices_cover_unlisted_models():
+    trace = make_trace(tokens=Tokens(output=10**6))
+    for tier, answered, requested in (("fast", "dropstone-fast", None), ("mine", "acme-1-v7", "acme-1")):
+        call = trace.calls[0].replace(model=answered, requested_model=requested)
+        save(score(trace.replace(tier=trace.tier.replace(name=tier), calls=[call])))
+    save(local("task-1", "served", 90, "H100"))
+    Path("harness.toml").write_text(
+        "[prices]\nacme-1 = {input = 1, output = 3}\nclaude-haiku-4-5 = {input = 0, output = 2}"
+    )
+    assert {name: row["usd_per_task"] for name, row in rows().items()} == {"fast": 0.28, "mine": 3, "served": 0.001}
+
+
+def test_a_broken_harness_toml_is_not_blamed_on_traces():
+    save(make_trace())
+    Path("harness.toml").write_text("[prices")
+    with pytest.raises(InputError, match=r"^harness\.toml"):
+        rows()
 
 
 def test_measured_joules_rank_apart_and_by_hardware():
