@@ -24,7 +24,7 @@ from harness.energy.turn import Turn, machine_turn
 from harness.gateway.route import Route
 from harness.grading.capture import capture
 from harness.grading.hidden_tests import run_hidden_tests
-from harness.records.calls import Usage
+from harness.records.calls import Call, Usage
 from harness.records.energy import Energy, Measured
 from harness.records.trace import Limits, SandboxFacts, Status, SweepPlace, TierFacts, Trace
 from harness.sandbox.base import Sandbox, workdir
@@ -150,6 +150,8 @@ class Attempt:
             return "agent_error", f"it {ended.exhausted}"
         if gateway and gateway.fatal:
             return "infra_error", gateway.fatal
+        if ended.timed_out and gateway and gateway.outage and _last_answer_s(gateway.calls) < limits.timeout_s / 2:
+            return "infra_error", gateway.outage  # it spent most of its time waiting for the provider
         if ended.timed_out:
             return "timed_out", f"it was stopped after {limits.timeout_s:g} s"
         if ended.stopped:
@@ -214,6 +216,10 @@ class Attempt:
             yield
         finally:
             self._phases[phase] = round(time.monotonic() - began, 3)
+
+
+def _last_answer_s(calls: list[Call]) -> float:
+    return max((call.started_s + (call.duration_s or 0) for call in calls if call.outcome == "answered"), default=0)
 
 
 def _bytes(files: Files) -> dict[str, bytes]:

@@ -33,8 +33,6 @@ def route_for(agent: Agent, config: Config, cap_usd: float | None, *, scripted: 
         return None
     route = keyless_route(agent, config, cap_usd)
     require_price(route)
-    if scripted and agent.adapter.reported:
-        raise InputError(f"The tier {agent.name!r} talks to its own back end, so the scripted model cannot answer it.")
     # A provider's key goes to another address only when the tier names it.
     variable = agent.tier.api_key_env or (
         PROVIDERS[route.protocol].key_env if route.protocol and route.official else None
@@ -92,6 +90,8 @@ def on_script(entrant: Entrant, commands: list[str]) -> Iterator[Entrant]:
     from harness.scripted.script import Script
     from harness.scripted.server import ScriptedModel
 
+    if entrant.agent.adapter.reported:
+        raise InputError(f"The tier {entrant.agent.name!r} has its own back end, so --scripted cannot stand in for it.")
     if not (entrant.route and entrant.route.protocol):
         yield entrant
         return
