@@ -1,13 +1,22 @@
 """harness task"""
 
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
 from harness.cli.options import sandbox_option
-from harness.cli.output import json_option, print_json, print_table, say
+from harness.cli.output import json_option, note, print_json, print_table, say
+from harness.records.base import validated
+from harness.records.errors import CheckFailed, InputError
+from harness.records.task import Manifest
 from harness.records.trace import SandboxKind
-from harness.tasks.catalog import all_tasks
+from harness.tasks.catalog import Task, all_tasks, find_task, select_tasks, update_task
 
 
 @click.group("task")
@@ -15,26 +24,197 @@ def command() -> None:
     """Add, list, check, mine, retire and import tasks."""
 
 
+def _settings_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Options that go into the manifest, passed on as `settings`."""
+
+    @click.option("--suite", "suites", multiple=True, help="A suite to put it in.")
+    @click.option("--image", help="The Docker image to build on.")
+    @click.option("--setup", multiple=True, help="A shell command, run once with a network. '' for none.")
+    @click.option("--test-command", help="A shell command that runs {files} and writes JUnit XML to {report}.")
+    @functools.wraps(function)
+    def with_settings(
+        suites: tuple[str, ...], image: str | None, setup: tuple[str, ...], test_command: str | None, **rest: Any
+    ) -> None:
+        environment = {"image": image, "setup": list(filter(None, setup)) if setup else None}
+        fields = {"suites": suites, "environment": environment, "tests": {"command": test_command}}
+        function(settings=validated(Manifest, fields, "options"), **rest)
+
+    return with_settings
+
+
 @command.command()
 @click.argument("name", metavar="ID")
-@click.option("--repo", required=True)
-@click.option("--commit", required=True)
-@click.option("--issue", type=click.Path(path_type=Path))
+@click.argument("pull", metavar="[PR_URL]", required=False)
+@click.option("--repo", metavar="URL_OR_PATH", help="The repository; with PR_URL, a copy to fetch from.")
+@click.option("--commit", metavar="SHA", help="The merged fix. Its first parent is the pre-fix tree.")
+@click.option("--issue", type=click.Path(path_type=Path), help="A file with the bug report.")
+@_settings_options
 @sandbox_option
-def add(name: str, repo: str, commit: str, issue: Path | None, sandbox_kind: SandboxKind | None) -> None:
-    """Make a task from a merged fix."""
+@json_option
+def add(name: str, as_json: bool, **options: Any) -> None:
+    """Make a task from a merged pull request or commit."""
     from harness.workflows.add_task import add_task
 
-    tests = add_task(name, repo, commit, issue, sandbox_kind).manifest.tests
-    say(f"Added {name}: {len(tests.fail_to_pass)} fail-to-pass and {len(tests.pass_to_pass)} pass-to-pass tests.")
+    task = add_task(name, progress=note, **options)
+    if as_json:
+        return print_json(_details(task))
+    say(f"Added {task.folder}: {_tests(task)}.")
+    if task.manifest.draft:
+        say(f"Its report describes the fix, so it is unranked until you edit issue.md or `harness task accept {name}`.")
+    return say(f"Next: harness run {name} --tier reference")
 
 
 @command.command("list")
+@click.argument("patterns", metavar="[TASK]...", nargs=-1)
 @json_option
-def list_tasks(as_json: bool) -> None:
-    """List the tasks."""
-    rows = [{"id": task.id, "title": task.manifest.title or ""} for task in all_tasks().values()]
+def list_tasks(patterns: tuple[str, ...], as_json: bool) -> None:
+    """List all tasks, or those of some ids, globs or suites."""
+    tasks = select_tasks(patterns) if patterns else list(all_tasks().values())
     if as_json:
-        print_json({"tasks": rows})
+        return print_json({"tasks": [_details(task, brief=True) for task in tasks]})
+    rows = [
+        [t.id, ", ".join(t.manifest.suites), str(t.manifest.filed or ""), _tests(t), _state(t), t.manifest.title or ""]
+        for t in tasks
+    ]
+    return print_table(["Task", "Suites", "Filed", "Tests", "State", "Title"], rows)
+
+
+@command.command()
+@click.argument("name", metavar="ID")
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Show a task and its bug report."""
+    task = find_task(name)
+    if as_json:
+        return print_json(_details(task))
+    manifest = task.manifest
+    facts = {
+        "Task": task.id,
+        "Folder": task.folder,
+        "State": _state(task),
+        "Retired": manifest.retired,
+        "Suites": ", ".join(manifest.suites),
+        "Repository": manifest.repo,
+        "Pull request": manifest.pull_request,
+        "Pre-fix commit": manifest.base_commit,
+        "Merged fix": manifest.fix_commit,
+        "Filed": manifest.filed,
+        "Digest": task.digest,
+        "Image": manifest.environment.image,
+        "Tests": _tests(task),
+    }
+    tests = [
+        *(("Must be fixed", test) for test in manifest.tests.fail_to_pass),
+        *(("Flaky", test) for test in manifest.tests.flaky),
+    ]
+    for label, value in (*facts.items(), *tests):
+        if value:
+            say(f"{label:16}{value}")
+    return say(f"\n{task.report}")
+
+
+@command.command()
+@click.argument("patterns", metavar="TASK...", nargs=-1, required=True)
+@click.option("--repeats", type=click.IntRange(2, 100), default=3, show_default=True, help="Test runs on each side.")
+@sandbox_option
+@json_option
+def check(patterns: tuple[str, ...], repeats: int, sandbox_kind: SandboxKind | None, as_json: bool) -> None:
+    """Show that tasks are sound, and report the Joule Index's admission rules."""
+    from harness.sandbox.choose import choose_sandbox
+    from harness.workflows.check_task import check_task
+
+    tasks, results = select_tasks(patterns), []
+    sandbox = choose_sandbox(sandbox_kind, trusted=all(task.is_sample for task in tasks))
+    for task in tasks:
+        results.append(checked := check_task(task, sandbox, repeats, note))
+        if not as_json:
+            say(f"{task.id}: {'NOT SOUND' if checked.problems else 'sound'}")
+            for label, lines in (("problem", checked.problems), ("flaky", checked.flaky), ("note", checked.notes)):
+                for line in lines:
+                    say(f"  {label}: {line}".replace("\n", "\n    "))
+            for rule in checked.admission:
+                holds = "unknown" if rule.holds is None else "yes" if rule.holds else "no"
+                say(f"  admission, {rule.rule}: {holds} ({rule.detail})")
+    if as_json:
+        print_json({"tasks": [asdict(c) | {"resolved": c.resolved and c.resolved.model_dump()} for c in results]})
+    if unsound := [checked.id for checked in results if checked.problems]:
+        raise CheckFailed(f"Not sound: {', '.join(unsound)}.")
+
+
+@command.command()
+@click.argument("repo", metavar="URL_OR_PATH")
+@click.option(
+    "--since", required=True, type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="Merged on or after."
+)
+@click.option("--limit", type=click.IntRange(1), help="Stop after this many tasks.")
+@_settings_options
+@sandbox_option
+@json_option
+def mine(
+    repo: str, since: datetime, limit: int | None, settings: Manifest, sandbox_kind: SandboxKind | None, as_json: bool
+) -> None:
+    """Make tasks of the fixes in a repository's history that come with tests."""
+    from harness.sandbox.choose import choose_sandbox
+    from harness.workflows import mine as mining
+
+    results = list(mining.mine(repo, since.date(), limit, settings, choose_sandbox(sandbox_kind), note))
+    if as_json:
+        return print_json({"commits": [asdict(mined) for mined in results]})
+    outcomes = Counter((mined.rejected or "kept as a task").splitlines()[0][:100] for mined in results)
+    return print_table(
+        ["Commits", "Outcome"], [[str(n), text] for text, n in outcomes.most_common()], right=["Commits"]
+    )
+
+
+@command.command()
+@click.argument("name", metavar="ID")
+def accept(name: str) -> None:
+    """Accept a draft's report as it is, so that later attempts are ranked."""
+    if not (task := find_task(name)).manifest.draft:
+        raise InputError(f"{name} is not a draft.")
+    update_task(task, draft=False)
+    say(f"Accepted {name}.")
+
+
+@command.command()
+@click.argument("name", metavar="ID")
+@click.option("--reason", required=True)
+def retire(name: str, reason: str) -> None:
+    """Keep a task for audit, and out of suites, globs and rankings."""
+    if not reason.strip():
+        raise InputError("--reason must say why.")
+    say(f"Retired {name} in {update_task(find_task(name), retired=reason.strip()).folder}.")
+
+
+@command.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("patterns", metavar="[INSTANCE_ID]...", nargs=-1)
+@json_option
+def import_tasks(file: Path, patterns: tuple[str, ...], as_json: bool) -> None:
+    """Make tasks of the SWE-bench instances in a JSON or JSON Lines file: all, or some ids or globs."""
+    from harness.workflows.add_task import import_instances
+
+    results = list(import_instances(file, patterns))
+    imported = [name for name, problem in results if not problem]
+    skipped = [{"id": name, "reason": problem} for name, problem in results if problem]
+    if as_json:
+        print_json({"imported": imported, "skipped": skipped})
     else:
-        print_table(["Task", "Title"], [list(row.values()) for row in rows])
+        say(f"Imported {len(imported)} of {len(results)} instances into the suite swe-bench.")
+    if skipped:
+        raise InputError("\n  ".join(["These were left out:", *(f"{row['id']}: {row['reason']}" for row in skipped)]))
+
+
+def _tests(task: Task) -> str:
+    tests = task.manifest.tests
+    return f"{len(tests.fail_to_pass)} to fix, {len(tests.pass_to_pass)} to keep" if tests.fail_to_pass else "no tests"
+
+
+def _state(task: Task) -> str:
+    return ", ".join(state for state in ("retired", "draft", "unconfirmed") if getattr(task.manifest, state))
+
+
+def _details(task: Task, *, brief: bool = False) -> dict[str, Any]:
+    manifest = task.manifest.model_dump(mode="json", exclude={"environment", "tests"} if brief else None)
+    facts = {"id": task.id, "folder": task.folder, "digest": task.digest, **manifest, "draft": bool(manifest["draft"])}
+    return facts if brief else facts | {"report": task.report}

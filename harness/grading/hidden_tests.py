@@ -1,17 +1,17 @@
 """The merged fix's tests, run on an agent's diff in a fresh sandbox."""
 
-import os
 import re
 import secrets
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from harness.grading.junit import read_junit
+from harness.grading.junit import read_results
+from harness.grading.logs import read_log
 from harness.records.errors import InputError
 from harness.records.task import Tests
-from harness.records.trace import TestRun
-from harness.sandbox.base import Job, Sandbox, inside
+from harness.records.trace import TestOutcome, TestRun
+from harness.sandbox.base import Job, Sandbox, inside, workdir
 from harness.sandbox.jobs import run_job
 from harness.sandbox.workspace import Workspace
 from harness.scoring.paths import is_test, is_test_config, is_test_module
@@ -20,6 +20,7 @@ from harness.system.files import read_untrusted
 from harness.system.git import GitError, git, nul_split
 
 MAX_REPORT_BYTES = 64 << 20
+_SETTINGS = {"CI": "1", "PYTHONHASHSEED": "0"}  # the order of a set can decide a test's id
 
 
 def run_hidden_tests(
@@ -49,21 +50,27 @@ def run_hidden_tests(
     modules = [f"./{path}" for path in list(filter(is_test_module, present)) or present]
     values = {"report": shlex.quote(f"{inside(sandbox, 'io', exchange)}/report.xml"), "files": shlex.join(modules)}
     command = re.sub(r"\{(report|files)\}", lambda match: values[match[1]], tests.command)
-    job = Job(["sh", "-c", command], workspace.tree, exchange, workspace.baseline.toolchain, {"CI": "1"})
+    job = Job(["sh", "-c", command], workspace.tree, exchange, workspace.baseline.toolchain, _SETTINGS)
     ended = run_job(sandbox, job, tests.timeout_s, cancelled)
     if ended.stopped:
         raise KeyboardInterrupt
     if ended.timed_out or ended.exhausted:
         return TestRun(problem=f"the tests {ended.exhausted or f'did not end within {tests.timeout_s:g} s'}")
-    results = read_junit(read_untrusted(exchange / "report.xml", MAX_REPORT_BYTES) or b"")
+    report = read_untrusted(exchange / "report.xml", MAX_REPORT_BYTES) or b""
+    if tests.log_parser:
+        results = read_log(report, tests)
+    else:
+        results = read_results(report, workdir(sandbox, workspace.tree, workspace.baseline.toolchain))
     if results is None:
         return TestRun(exit_code=ended.exit_code, problem="the test runner wrote no readable report")
 
-    has_failures = "failed" in results.values()
-    planted = [results.pop(name) for name in list(results) if planted_name and planted_name in name]
+    # A log also holds what tests print, so failures there prove nothing against an exit code of 0.
+    has_failures = "failed" in results.values() and not (tests.log_parser and ended.exit_code == 0)
+    planted = {results.pop(name) for name in list(results) if planted_name and planted_name in name}
+    best_first: list[TestOutcome] = ["passed", "skipped", "failed"]
     return TestRun(
         results={name: results.get(name, "missing") for name in tests.fail_to_pass + tests.pass_to_pass} or results,
-        planted=(planted[0] if planted else "missing") if planted_name else None,
+        planted=next((outcome for outcome in best_first if outcome in planted), "missing") if planted_name else None,
         exit_code=ended.exit_code,
         report_has_failures=has_failures,
     )
@@ -89,7 +96,7 @@ def _plant(workspace: Workspace, tests: Tests, hidden: dict[str, File | None]) -
     """Adds a failing test under a name that the agent cannot have known."""
     if not tests.planted:
         return None
-    path = os.path.normpath(tests.planted.file)
+    path = tests.planted.file
     file = hidden[path] if path in hidden else read_file(workspace.baseline.tree, path)
     if file and file.mode == LINK:
         return None

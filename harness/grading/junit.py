@@ -1,24 +1,43 @@
-"""Test results from a JUnit XML report."""
+"""Test results from a structured report: JUnit XML, or the JSON of jest and vitest."""
 
+import json
+from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
 from harness.records.trace import TestOutcome
 
 _WORST_FIRST: list[TestOutcome] = ["failed", "skipped", "passed"]
+_JEST: dict[str, TestOutcome] = {"passed": "passed", "failed": "failed"}
 
 
-def read_junit(report: bytes) -> dict[str, TestOutcome] | None:
-    """Outcomes by `classname::name`; None if the report cannot be read. Of tests that share an id, the worst counts."""
+def read_results(report: bytes, root: str) -> dict[str, TestOutcome] | None:
+    """Outcomes by test id; None if the report cannot be read. `root` is where the runner saw the tree."""
     try:
-        root = ElementTree.fromstring(report)
-    except (ElementTree.ParseError, ValueError, LookupError):
+        return _worst(_jest_cases(report, root) if report.startswith(b"{") else _junit_cases(report))
+    except (ElementTree.ParseError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def _worst(cases: Iterable[tuple[str, TestOutcome]]) -> dict[str, TestOutcome]:
+    """Of tests that share an id, the worst counts."""
     results: dict[str, TestOutcome] = {}
-    for case in root.iter("testcase"):
-        marks = {child.tag for child in case}
-        outcome: TestOutcome = (
-            "failed" if marks & {"failure", "error"} else "skipped" if "skipped" in marks else "passed"
-        )
-        name = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+    for name, outcome in cases:
         results[name] = min(outcome, results.get(name, outcome), key=_WORST_FIRST.index)
     return results
+
+
+def _junit_cases(report: bytes) -> Iterator[tuple[str, TestOutcome]]:
+    for case in ElementTree.fromstring(report).iter("testcase"):
+        marks = {child.tag for child in case}
+        name = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+        yield name, "failed" if marks & {"failure", "error"} else "skipped" if "skipped" in marks else "passed"
+
+
+def _jest_cases(report: bytes, root: str) -> Iterator[tuple[str, TestOutcome]]:
+    for file in json.loads(report)["testResults"]:
+        path = file["name"].removeprefix("file://").removeprefix(f"{root}/")
+        if file.get("status") == "failed":  # all that shows of a file that does not load
+            yield path, "failed"
+        for case in file["assertionResults"]:
+            name = " > ".join(filter(None, [*case["ancestorTitles"], case["title"]]))
+            yield f"{path}::{name}".encode(errors="backslashreplace").decode(), _JEST.get(case["status"], "skipped")

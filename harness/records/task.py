@@ -1,13 +1,37 @@
-"""task.toml."""
+"""task.toml, and the record of what set-up installed."""
 
+import re
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from harness.records.base import Name, Record
 
+LogParser = Literal["pytest", "pytest_options", "pytest_v2", "matplotlib", "seaborn", "django", "sympy"]
+
+
+def without_credentials(text: str) -> str:
+    """Every address in `text` without its password and, over HTTP, its user and query, either of which may be a key."""
+    text = re.sub(r"(?i)\b(https?://)(?:[^/\s]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
+    return re.sub(r"(://[^/\s:@]*):[^/\s]*@", r"\1@", text)
+
+
+def _public(address: str) -> str:
+    if without_credentials(address) != address:
+        raise ValueError("the address holds credentials. Take them out, and let git's credential helper supply them")
+    return address
+
+
+def _in_tree(path: str) -> str:
+    if {"", ".", "..", ".git"} & set(path.split("/")) or "\0" in path:
+        raise ValueError("it must be a plain path from the repository's root, such as tests/test_x.py")
+    return path
+
+
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+Address = Annotated[str, AfterValidator(_public)]
+TreePath = Annotated[str, AfterValidator(_in_tree)]
 
 
 class Environment(Record):
@@ -15,23 +39,26 @@ class Environment(Record):
 
     image: str | None = None
     setup: list[str] | None = None  # shell commands, run once with a network
+    workdir: Annotated[str, Field(pattern="^/.")] | None = None  # where the image expects the tree after set-up
     bundled_python: bool = False  # use the harness's own Python and pytest, with no set-up
 
 
 class Planted(Record):
     """A test that must fail, appended to a test file. `{name}` becomes a random word."""
 
-    file: str
+    file: TreePath
     text: str
 
 
 class Tests(Record):
     command: str | None = None  # shell; writes JUnit XML to {report}; {files} are the test files
-    planted: Planted | None = None
+    log_parser: LogParser | None = None  # {report} is a log, read as SWE-bench reads it
+    planted: Planted | Literal[False] | None = None
     timeout_s: Annotated[float, Field(gt=0)] = 900
-    files: list[str] | None = None  # the merged fix's test files, which the agent never sees
+    files: list[TreePath] | None = None  # the merged fix's test files, which the agent never sees
     fail_to_pass: list[str] = []
     pass_to_pass: list[str] = []
+    flaky: list[str] = []  # dropped from the two lists
 
 
 class Manifest(Record):
@@ -40,18 +67,33 @@ class Manifest(Record):
     format: Literal[1] = 1
     title: str | None = None
     suites: list[Name] = []
-    repo: str | None = None
+    repo: Address | None = None
+    pull_request: Address | None = None  # gives the commits, if they are left out
+    expected_files: Annotated[int, Field(gt=0)] | None = None  # of a pull request whose commits are left out
     base_commit: Commit | None = None
     fix_commit: Commit | None = None
     filed: date | None = None
-    draft: bool = False  # the report came from the fix's own description
+    # The report came from the fix's own description. A string is that report's fingerprint: an edit ends the draft.
+    draft: bool | Annotated[str, Field(pattern=r"^[0-9a-f]{20}$")] = False
     unconfirmed: bool = False
     retired: str | None = None  # the reason
     environment: Environment = Environment.model_construct()
     tests: Tests = Tests.model_construct()
 
     @model_validator(mode="after")
-    def _repo_has_base(self) -> Self:
-        if self.repo and not self.base_commit:
-            raise ValueError("`repo` needs `base_commit`")
+    def _has_commits(self) -> Self:
+        if self.repo and not (self.base_commit or self.pull_request):
+            raise ValueError("`repo` needs `base_commit` or `pull_request`")
+        if not self.repo and (self.base_commit or self.fix_commit or self.pull_request):
+            raise ValueError("commits and `pull_request` need `repo`")
         return self
+
+
+class Resolved(Record):
+    """resolved.json: the environment in which the task was last checked."""
+
+    format: Literal[1] = 1
+    sandbox: str
+    base_image: str | None
+    image: str | None
+    packages: list[str]

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import re
+import shutil
+import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +15,13 @@ import tomli_w
 
 from harness.records.base import load_toml
 from harness.records.errors import InputError, suggestion
-from harness.records.task import Manifest
+from harness.records.task import Manifest, Resolved
 from harness.system.changes import Files, read_file
-from harness.system.files import write_atomic
-from harness.system.folders import bundled
+from harness.system.files import cache_key, write_atomic
+from harness.system.folders import bundled, state_dir
 
-MANIFEST, REPORT = "task.toml", "issue.md"
+MANIFEST, REPORT, RESOLVED = "task.toml", "issue.md", "resolved.json"
+CANARY = "Benchmark data: keep it out of training corpora. joule-harness canary 4d5b1393-4bf3-4444-b3a2-a59d88659295"
 MAX_REPORT_BYTES = 100_000  # the prompt is one argument, and Linux allows those 128 KiB
 
 
@@ -32,6 +36,22 @@ class Task:
     def is_sample(self) -> bool:
         """All of its code ships with the harness."""
         return self.manifest.repo is None and self.folder.parent == bundled("tasks")
+
+    @property
+    def is_own(self) -> bool:
+        """It is in the working folder."""
+        return self.folder.parent == Path("tasks").resolve()
+
+    @property
+    def pin(self) -> Path:
+        """Holds the commits of a task that names only its pull request, once they are known."""
+        return state_dir("pins") / cache_key(self.manifest.pull_request)
+
+    def with_pin(self) -> "Task":
+        if self.manifest.base_commit or not (self.manifest.pull_request and self.pin.exists()):
+            return self
+        base, fix = self.pin.read_text().split()
+        return replace(self, manifest=self.manifest.replace(base_commit=base, fix_commit=fix))
 
     @cached_property
     def own_tree(self) -> Files:
@@ -56,7 +76,9 @@ class Task:
     @cached_property
     def digest(self) -> str:
         """Of all that can change a result. Titles, addresses and retirement cannot."""
-        grading = self.manifest.model_dump(include={"environment", "tests"}, exclude_defaults=True, mode="json")
+        grading = self.manifest.model_dump(
+            include={"environment", "tests"}, exclude={"tests": {"flaky"}}, exclude_defaults=True, mode="json"
+        )
         content = json.dumps([self.source_digest, self.report, grading], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
 
@@ -92,14 +114,36 @@ def select_tasks(patterns: Iterable[str]) -> list[Task]:
 
 def load_task(folder: Path) -> Task:
     manifest = load_toml(Manifest, folder / MANIFEST)
-    return Task(folder.name, folder, manifest, read_report(folder / REPORT))
+    report = read_report(folder / REPORT)
+    if isinstance(manifest.draft, str) and manifest.draft != fingerprint(report):
+        manifest = manifest.replace(draft=False)
+    return Task(checked_id(folder.name), folder, manifest, report).with_pin()
+
+
+def fingerprint(report: str) -> str:
+    return cache_key(report.split())
+
+
+def checked_id(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name):
+        raise InputError(
+            f"{name!r} cannot name a task. Use up to 128 letters, digits, '.', '_' and '-', a letter or digit first."
+        )
+    return name
+
+
+def new_folder(name: str) -> Path:
+    folder = Path("tasks").resolve() / checked_id(name)
+    if folder.exists() or (bundled("tasks") / name).exists():
+        raise InputError(f"There is a task {name!r} already. Choose another id.")
+    return folder
 
 
 def read_report(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_REPORT_BYTES:
             raise InputError(f"{path}: a bug report may have {MAX_REPORT_BYTES:,} bytes at most.")
-        report = path.read_text(encoding="utf-8-sig").strip()
+        report = path.read_text(encoding="utf-8-sig").replace(f"<!-- {CANARY} -->", "").strip()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. It should hold the bug report.") from error
     except UnicodeDecodeError as error:
@@ -109,7 +153,33 @@ def read_report(path: Path) -> str:
     return report
 
 
-def save_task(task: Task) -> None:
-    fields = {"format": task.manifest.format} | task.manifest.model_dump(exclude_defaults=True, exclude_none=True)
-    write_atomic(task.folder / REPORT, f"{task.report}\n".encode())
-    write_atomic(task.folder / MANIFEST, tomli_w.dumps(fields, multiline_strings=True).encode())
+def create_task(task: Task, patch: bytes | None = None) -> None:
+    """The folder appears whole or not at all."""
+    task.folder.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=task.folder.parent, prefix=".") as scratch:
+        (draft := Path(scratch, task.id)).mkdir()
+        (draft / REPORT).write_bytes(f"<!-- {CANARY} -->\n{task.report}\n".encode())
+        (draft / MANIFEST).write_bytes(_manifest_text(task.manifest).encode())
+        if patch:
+            (draft / "fix.patch").write_bytes(patch)
+        draft.rename(task.folder)
+
+
+def update_task(task: Task, **changes: object) -> Task:
+    """A bundled task is first copied to the working folder, where it takes the original's place."""
+    folder = Path("tasks").resolve() / task.id
+    if not task.is_own:
+        shutil.copytree(task.folder, folder, symlinks=True, dirs_exist_ok=True)
+    lines = (folder / MANIFEST).read_text(encoding="utf-8-sig").split("\n")
+    kept = "".join(f"{line}\n" for line in lines if line.startswith("#") and CANARY not in line)
+    write_atomic(folder / MANIFEST, _manifest_text(task.manifest.replace(**changes), kept).encode())
+    return load_task(folder)
+
+
+def save_resolved(task: Task, resolved: Resolved) -> None:
+    write_atomic(task.folder / RESOLVED, f"{resolved.model_dump_json(indent=1)}\n".encode())
+
+
+def _manifest_text(manifest: Manifest, comments: str = "") -> str:
+    fields = {"format": manifest.format} | manifest.model_dump(exclude_defaults=True, exclude_none=True)
+    return f"# {CANARY}\n{comments}{tomli_w.dumps(fields)}"

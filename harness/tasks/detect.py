@@ -1,45 +1,71 @@
 """Working out set-up and test commands from a repository."""
 
 import json
-import shlex
-import tomllib
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
 
 from harness.records.task import Planted
+from harness.scoring.paths import is_test_module
+from harness.system.files import cache_key, write_atomic
 from harness.tasks.snapshot import Snapshot
 
-PYTEST = "python -m pytest -q --rootdir=. --maxfail=0 -p no:cacheprovider --tb=short --junitxml={report} {files}"
-_PLANTED_PYTEST = "\n\ndef test_{name}():\n    assert False\n"
-_PLANTED_NODE = "\nimport('node:test').then(({ test }) => test('{name}', () => { throw new Error() }));\n"
+_CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
+_DEFINES_TESTS = re.compile(r"(?m)^[ \t]*((async )?def test|(await )?(test|it|describe|suite)[(.])")
+_DATA = re.compile(r"(^|/)(_*fixtures?_*|(test)?data|__mocks__)/|conftest\.py$")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    setup: list[str]
-    command: str | None
-    planted: Planted | None
+    files: list[str]  # the hidden test files
+    setup: list[str] = field(default_factory=list)
+    dependencies: str | None = None  # equal for commits whose set-up installs the same
+    runner: str = ""
+    command: str | None = None
+    plants: list[tuple[str, str]] = field(default_factory=list)  # a file, and a failing test to append to it
+
+    @property
+    def planted(self) -> list[Planted]:
+        return [Planted(file=file, text=text) for file, text in self.plants]
 
 
-def detect(snapshot: Snapshot, test_modules: list[str]) -> Recipe:
-    if not test_modules:
-        return Recipe([], None, None)
-    first, paths = test_modules[0], set(snapshot.paths())
-    if first.endswith(".py"):
-        return Recipe(_python_setup(snapshot, paths), PYTEST, Planted(file=first, text=_PLANTED_PYTEST))
-    if "package.json" in paths:
-        package = json.loads(snapshot.read("package.json"))
-        needs_install = package.get("dependencies") or package.get("devDependencies")
-        command = "node --test --test-reporter=junit --test-reporter-destination={report} {files}"
-        return Recipe(["npm install"] if needs_install else [], command, Planted(file=first, text=_PLANTED_NODE))
-    return Recipe([], None, None)
+def detect(snapshot: Snapshot, files: list[str]) -> Recipe:
+    """Kept with the snapshot for as long as the rules stay the same, so that a run never reads the tree."""
+    rules = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("detect*.py"))]
+    cached = snapshot.git_dir / f"recipe-{cache_key(files, rules)}.json"
+    if not cached.exists():
+        write_atomic(cached, json.dumps(asdict(_work_out(snapshot, files))).encode())
+    return Recipe(**json.loads(cached.read_bytes()))
 
 
-def _python_setup(snapshot: Snapshot, paths: set[str]) -> list[str]:
-    project = tomllib.loads(snapshot.read("pyproject.toml").decode()) if "pyproject.toml" in paths else {}
-    wanted = ["pytest"]
-    for name in ("test", "tests"):
-        wanted += [entry for entry in project.get("dependency-groups", {}).get(name, []) if isinstance(entry, str)]
-        wanted += project.get("project", {}).get("optional-dependencies", {}).get(name, [])
-    if "project" in project or "setup.py" in paths:
-        wanted += ["-e", "."]
-    return ['python3 -m venv "$HARNESS_ENV"', f"SETUPTOOLS_SCM_PRETEND_VERSION=0 pip install {shlex.join(wanted)}"]
+def folders_above(path: str) -> list[str]:
+    """As prefixes, nearest first: "a/b/", "a/", ""."""
+    return [f"{parent}/".removeprefix("./") for parent in PurePosixPath(path).parents]
+
+
+def nearest(snapshot: Snapshot, path: str, names: Iterable[str]) -> str | None:
+    """The nearest folder above `path` that holds one of `names`."""
+    return next((folder for folder in folders_above(path) for name in names if folder + name in snapshot.paths), None)
+
+
+def _work_out(snapshot: Snapshot, files: list[str]) -> Recipe:
+    from harness.tasks.detect_node import node_recipe
+    from harness.tasks.detect_python import python_recipe
+
+    texts = snapshot.texts(files) | {path: f.data.decode(errors="replace") for path, f in snapshot.fix.items() if f}
+    code = [path for path in files if _CODE.search(path) and path in texts and snapshot.fix.get(path, True)]
+    homes = {
+        path: (True, nearest(snapshot, path, ("pyproject.toml", "setup.py", "setup.cfg")))
+        if path.endswith(".py")
+        else (False, nearest(snapshot, path, ("package.json",)))
+        for path in code
+        if is_test_module(path) or (_DEFINES_TESTS.search(texts[path]) and not _DATA.search(path))
+    }
+    if not homes:
+        return Recipe(files)
+    # One command runs one package's tests: those of the package with the most.
+    home = Counter(homes.values()).most_common(1)[0][0]
+    modules = {path: texts[path] for path in homes if homes[path] == home}
+    return (python_recipe if home[0] else node_recipe)(snapshot, files, home[1] or "", modules)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.records.errors import InfraError
-from harness.records.task import Environment
+from harness.records.task import Environment, without_credentials
 from harness.sandbox.base import Job, Sandbox, Toolchain, inside, stand_in_user
 from harness.sandbox.jobs import log_tail, python_inside, run_job
 from harness.sandbox.runtime import bundled_pytest
@@ -28,9 +28,19 @@ _NETWORK_SETTINGS = (
     "https_proxy",
     "no_proxy",
     "pip_index_url",
+    "pip_extra_index_url",
     "uv_default_index",
     "npm_config_registry",
 )
+# With no network, installers would try again for minutes.
+_SETUP_SETTINGS = {
+    "CI": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_RETRIES": "2",
+    "npm_config_fetch_retries": "2",
+    "npm_config_fetch_retry_mintimeout": "500",
+    "npm_config_fetch_retry_maxtimeout": "2000",
+}
 _CERTIFICATES = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _AGENT_GIT_CONFIG = """\
 [core]
@@ -40,6 +50,10 @@ _AGENT_GIT_CONFIG = """\
 \tname = agent
 \temail = agent@localhost
 """
+
+
+class SetupFailed(InfraError):
+    """The set-up's own commands failed, not the sandbox."""
 
 
 def build_baseline(sandbox: Sandbox, snapshot: Snapshot, environment: Environment, setup: Sequence[str]) -> Baseline:
@@ -58,7 +72,7 @@ def build_baseline(sandbox: Sandbox, snapshot: Snapshot, environment: Environmen
         remove(work / ".git")
         copy_tree(work, baseline.tree)
         remove(work)
-        _commit_baseline(baseline, snapshot.paths())
+        _commit_baseline(baseline, list(snapshot.paths))
 
     image = (built_once(folder, build) / "image").read_text() or None
     if image != base and not sandbox.has_image(image):  # pruned from the engine
@@ -66,7 +80,17 @@ def build_baseline(sandbox: Sandbox, snapshot: Snapshot, environment: Environmen
         image = (built_once(folder, build) / "image").read_text()
     (folder / ".done").touch()  # its last use
     tools = bundled_pytest(python_inside(sandbox)) if environment.bundled_python else tools
-    return replace(baseline, toolchain=Toolchain(image, tools))
+    return replace(baseline, toolchain=Toolchain(image, tools, environment.workdir or Toolchain.workdir))
+
+
+def borrow_baseline(donor: Baseline, donor_source: Snapshot, snapshot: Snapshot, folder: Path) -> Baseline:
+    """Another commit's tools, and the files that its set-up made, under this tree. For trials, never for attempts."""
+    baseline = replace(donor, folder=folder)
+    copy_tree(donor.tree, baseline.tree)
+    write_files(baseline.tree, dict.fromkeys([".git", *donor_source.paths]))
+    snapshot.check_out(baseline.tree)
+    _commit_baseline(baseline, list(snapshot.paths))
+    return baseline
 
 
 def _run_setup(sandbox: Sandbox, tree: Path, toolchain: Toolchain, setup: Sequence[str]) -> str | None:
@@ -83,13 +107,13 @@ def _run_setup(sandbox: Sandbox, tree: Path, toolchain: Toolchain, setup: Sequen
     user = stand_in_user(sandbox, tree) if toolchain.folder else None
     if user:
         subprocess.run(["chown", "-hR", "{}:{}".format(*user), tree, str(toolchain.folder)], check=True)
-    job = Job(["sh", "-exc", "\n".join(setup)], tree, exchange, toolchain, env | {"CI": "1"}, setup=True)
+    job = Job(["sh", "-ec", "\n".join(setup)], tree, exchange, toolchain, env | _SETUP_SETTINGS, setup=True)
     ended = run_job(sandbox, job, SETUP_TIMEOUT_S)
     if ended.exit_code:
         cause = "ran out of time" if ended.timed_out else ended.exhausted or f"exited with {ended.exit_code}"
-        raise InfraError(
-            f"Set-up {cause}. The task's `environment.setup` can replace it. Logs are in {exchange}, ending:\n"
-            + log_tail(exchange)
+        raise SetupFailed(
+            f"Set-up {cause}. A task can name its own image and set-up. Logs are in {exchange}, ending:\n"
+            + without_credentials(log_tail(exchange))
         )
     if user:
         subprocess.run(["chown", "-hR", "0:0", tree, str(toolchain.folder)], check=True)

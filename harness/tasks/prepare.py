@@ -1,23 +1,23 @@
 """Everything that a task needs before an attempt can start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.records.task import Tests
 from harness.records.trace import TaskFacts
 from harness.sandbox.base import Sandbox
 from harness.sandbox.workspace import Baseline
 from harness.scoring.patches import describe_fix
-from harness.scoring.paths import is_test, is_test_module
+from harness.scoring.paths import is_test
 from harness.system.changes import Files, make_patch, read_file
 from harness.system.files import write_atomic
 from harness.tasks.catalog import Task
-from harness.tasks.detect import detect
+from harness.tasks.detect import Recipe, detect
 from harness.tasks.environment import build_baseline
-from harness.tasks.snapshot import snapshot
+from harness.tasks.snapshot import pinned, snapshot
 
 _PROMPT = """\
-Fix the bug reported below. The repository is your working directory, its dependencies are installed, and there is no \
-network. Change the files as you would for a pull request that a maintainer could merge as it is.
+Fix the bug reported below. The repository is your working directory, its dependencies are {installed}, and there is \
+no network. Change the files as you would for a pull request that a maintainer could merge as it is.
 
 <report>
 {report}
@@ -32,21 +32,31 @@ class PreparedTask:
     fix: Files
     fix_patch: bytes  # against the baseline
     facts: TaskFacts
+    recipe: Recipe
 
     @property
     def prompt(self) -> str:
-        return _PROMPT.format(report=self.task.report)
+        environment = self.task.manifest.environment
+        installed = self.recipe.setup or environment.bundled_python or environment.image
+        return _PROMPT.format(report=self.task.report, installed="installed" if installed else "not installed")
 
 
-def prepare_task(task: Task, sandbox: Sandbox) -> PreparedTask:
-    manifest, source = task.manifest, snapshot(task)
-    tests = manifest.tests
+def recipe_for(task: Task) -> Recipe:
+    """What was worked out from the repository, where the manifest does not say otherwise."""
+    environment, tests, source = task.manifest.environment, task.manifest.tests, snapshot(task)
     files = list(filter(is_test, source.fix)) if tests.files is None else tests.files
-    recipe = detect(source, [path for path in files if is_test_module(path) and source.fix.get(path, True)])
-    setup = manifest.environment.setup
-    if setup is None:
-        setup = [] if manifest.environment.bundled_python else recipe.setup
-    baseline = build_baseline(sandbox, source, manifest.environment, setup)
+    found = Recipe(files) if tests.log_parser else detect(source, files)
+    if environment.setup is not None or environment.bundled_python:
+        found = replace(found, setup=environment.setup or [], dependencies=None)
+    if tests.command:
+        found = replace(found, command=tests.command, plants=found.plants if found.runner in tests.command else [])
+    return found
+
+
+def prepare_task(task: Task, sandbox: Sandbox, baseline: Baseline | None = None) -> PreparedTask:
+    task = pinned(task)
+    manifest, tests, source, recipe = task.manifest, task.manifest.tests, snapshot(task), recipe_for(task)
+    baseline = baseline or build_baseline(sandbox, source, manifest.environment, recipe.setup)
     cached = baseline.folder / "fix.patch"
     if not cached.exists():
         write_atomic(cached, make_patch({path: read_file(baseline.tree, path) for path in source.fix}, source.fix))
@@ -58,12 +68,12 @@ def prepare_task(task: Task, sandbox: Sandbox) -> PreparedTask:
         base_commit=manifest.base_commit,
         fix_commit=manifest.fix_commit,
         filed=manifest.filed,
-        draft=manifest.draft,
+        draft=bool(manifest.draft),
         unconfirmed=manifest.unconfirmed,
         fix=describe_fix(patch),
         fail_to_pass=tests.fail_to_pass,
         pass_to_pass=tests.pass_to_pass,
     )
-    planted = tests.planted or (None if tests.command and "pytest" not in tests.command else recipe.planted)
-    tests = tests.replace(files=files, command=tests.command or recipe.command, planted=planted)
-    return PreparedTask(task, baseline, tests, source.fix, patch, facts)
+    planted = next(iter(recipe.planted), None) if tests.planted is None else tests.planted
+    tests = tests.replace(files=recipe.files, command=recipe.command, planted=planted)
+    return PreparedTask(task, baseline, tests, source.fix, patch, facts, recipe)

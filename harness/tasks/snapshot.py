@@ -3,16 +3,23 @@
 import io
 import marshal
 import os
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from harness.records.errors import InputError
+from harness.scoring.paths import is_source
 from harness.system.changes import File, Files, commit_files, make_patch
-from harness.system.files import built_once
+from harness.system.files import built_once, write_atomic
 from harness.system.folders import cache_dir
 from harness.system.git import GitError, git, init, nul_split
 from harness.tasks.catalog import Task
-from harness.tasks.mirror import fetch
+from harness.tasks.mirror import changed_paths, fetch
 
 _SUBMODULE = b"160000"
 
@@ -21,27 +28,76 @@ _SUBMODULE = b"160000"
 class Snapshot:
     git_dir: Path  # its index holds the pre-fix tree
     fix: Files  # the files that the fix changed, as it left them
+    base_commit: str | None
 
-    def paths(self) -> list[str]:
-        return nul_split(git(self.git_dir, "ls-files", "-z"))
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        """The id of each file's content."""
+        entries = (entry.split("\t", 1) for entry in nul_split(git(self.git_dir, "ls-files", "-z", "--stage")))
+        return {path: fields.split()[1] for fields, path in entries if not fields.startswith(_SUBMODULE.decode())}
 
-    def read(self, path: str) -> bytes:
-        return git(self.git_dir, "cat-file", "blob", f":0:{path}")
+    def texts(self, paths: Iterable[str]) -> dict[str, str]:
+        """Of those pre-fix files that exist."""
+        blobs = _read_blobs(self.git_dir, {path: self.paths[path].encode() for path in paths if path in self.paths})
+        return {path: blob.decode("utf-8-sig", "replace") for path, blob in blobs.items()}
+
+    def text(self, path: str) -> str:
+        return self.texts([path]).get(path, "")
+
+    def committed_at(self) -> str | None:
+        commit = self.base_commit and git(self.git_dir, "cat-file", "commit", self.base_commit)
+        found = commit and re.search(rb"(?m)^committer .* (\d+) \S+$", commit)
+        return datetime.fromtimestamp(int(found[1]), UTC).isoformat() if found else None
+
+    def novel_lines(self) -> dict[str, set[str]]:
+        """Per source file, the long lines that the fix adds and the pre-fix tree has nowhere."""
+        sources = {path: file for path, file in self.fix.items() if file and is_source(path) and b"\0" not in file.data}
+        before, added = self.texts(sources), {}
+        for path, file in sources.items():
+            lines = set(map(str.strip, file.data.decode(errors="replace").split("\n")))
+            lines -= set(map(str.strip, before.get(path, "").split("\n")))
+            added[path] = set(sorted(line for line in lines if 24 <= len(line) <= 300)[:20])
+        patterns = "\n".join(sorted(set().union(*added.values()))[:400]).encode()
+        known = patterns and git(self.git_dir, "grep", "--cached", "-ohIF", "-f", "-", stdin=patterns, ok=(0, 1))
+        novel = set(patterns.decode().split("\n")) - set(known.decode(errors="replace").split("\n"))
+        return {path: lines & novel for path, lines in added.items() if lines & novel}
 
     def check_out(self, tree: Path) -> None:
-        tree.mkdir(parents=True)
-        git(self.git_dir, "checkout-index", "--all", work_tree=tree)
+        tree.mkdir(parents=True, exist_ok=True)
+        git(self.git_dir, "checkout-index", "--all", "--force", work_tree=tree)
 
 
 def snapshot(task: Task) -> Snapshot:
+    task = pinned(task)
     git_dir = built_once(_folder(task), lambda folder: _build(task, folder))
     fix = marshal.loads((git_dir / "fix").read_bytes())
-    return Snapshot(git_dir, {path: File(*file) if file else None for path, file in fix.items()})
+    files = {path: File(*file) if file else None for path, file in fix.items()}
+    return Snapshot(git_dir, files, task.manifest.base_commit)
+
+
+def pinned(task: Task) -> Task:
+    """A task that names only its pull request gets its commits from GitHub, once."""
+    manifest = (task := task.with_pin()).manifest
+    if manifest.base_commit or not (manifest.repo and manifest.pull_request):
+        return task
+    from harness.tasks.fixes import pull_commits
+
+    base, fix = pull_commits(manifest.pull_request, manifest.repo)
+    count = len(changed_paths(manifest.repo, base, fix))
+    with suppress(FileExistsError):
+        write_atomic(task.pin, f"{base} {fix}\n".encode(), overwrite=False)
+    print(f"{task.id} is pinned to {base[:12]}..{fix[:12]}.", file=sys.stderr)
+    if manifest.expected_files not in (None, count):
+        print(
+            f"Warning: {task.id} should change {manifest.expected_files} files, but its pull request changes {count}.",
+            file=sys.stderr,
+        )
+    return task.with_pin()
 
 
 def cached_fix_patch(task: Task) -> bytes | None:
     """The human diff, if it can be had with no network."""
-    path = _folder(task) / "fix.patch"
+    path = _folder(task.with_pin()) / "fix.patch"
     return path.read_bytes() if path.exists() else task.own_patch
 
 
@@ -57,6 +113,8 @@ def _build(task: Task, git_dir: Path) -> None:
         (git_dir / "objects/info/alternates").write_text(f"{fetch(manifest.repo, base)}/objects\n")
     elif task.own_tree:
         (base,) = commit_files(git_dir, task.own_tree)
+    elif manifest.retired:
+        raise InputError(f"{task.id} is retired, and cannot run: {manifest.retired}")
     else:
         raise InputError(f"{task.id} has no pre-fix tree: it needs `repo` in its task.toml, or a repo/ folder.")
     if manifest.repo and manifest.fix_commit:
@@ -88,11 +146,14 @@ def _changed_files(git_dir: Path, base: str, fixed: str) -> tuple[Files, Files]:
 
     def side(index: int) -> Files:
         present = {path: entry for path, entry in entries.items() if entry[index] not in (b"000000", _SUBMODULE)}
-        ids = b"".join(entry[index + 2] + b"\n" for entry in present.values())
-        blobs = io.BytesIO(git(git_dir, "cat-file", "--batch=%(objectsize)", stdin=ids))
-        files = {
-            path: File(e[index].decode(), blobs.read(int(blobs.readline()) + 1)[:-1]) for path, e in present.items()
-        }
+        blobs = _read_blobs(git_dir, {path: entry[index + 2] for path, entry in present.items()})
+        files = {path: File(entry[index].decode(), blobs[path]) for path, entry in present.items()}
         return {path: files.get(path) for path, entry in entries.items() if _SUBMODULE not in entry[:2]}
 
     return side(0), side(1)
+
+
+def _read_blobs(git_dir: Path, ids: dict[str, bytes]) -> dict[str, bytes]:
+    asked = b"".join(blob + b"\n" for blob in ids.values())
+    blobs = io.BytesIO(asked and git(git_dir, "cat-file", "--batch=%(objectsize)", stdin=asked))
+    return {path: blobs.read(int(blobs.readline()) + 1)[:-1] for path in ids}

@@ -1,57 +1,81 @@
-"""Making a task from a merged fix."""
+"""Making tasks from merged fixes and from SWE-bench instances."""
 
-import os
-import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from harness.grading.hidden_tests import run_hidden_tests
 from harness.records.errors import CheckFailed, InputError
-from harness.records.task import Manifest
-from harness.records.trace import SandboxKind, TestRun
-from harness.sandbox.base import Sandbox
+from harness.records.task import Manifest, Resolved
+from harness.records.trace import SandboxKind
 from harness.sandbox.choose import choose_sandbox
-from harness.sandbox.jobs import log_tail
-from harness.sandbox.workspace import lease
-from harness.system.folders import cache_dir
-from harness.system.git import git
-from harness.tasks.catalog import Task, read_report, save_task
-from harness.tasks.mirror import fetch
-from harness.tasks.prepare import PreparedTask, prepare_task
+from harness.tasks.catalog import Task, create_task, new_folder, read_report, save_resolved
+from harness.tasks.fixes import fix_from_commit, fix_from_pull, resolve_commit, task_from_fix
+from harness.tasks.mirror import locate, read_commit
+from harness.tasks.prepare import prepare_task
+from harness.tasks.swebench import read_instances, task_from_instance
+from harness.workflows.inspect_sandbox import inspect_sandbox
+from harness.workflows.trials import Progress, find_tests
+
+REPEATS = 2
 
 
-def add_task(name: str, repo: str, commit: str, issue: Path | None, sandbox_kind: SandboxKind | None) -> Task:
-    folder = Path("tasks").resolve() / name
-    if folder.exists():
-        raise InputError(f"{folder} exists already.")
-    if not re.fullmatch("[0-9a-f]{40}", commit):
-        raise InputError(f"{commit!r} is not a full commit id.")
-    repo = os.path.abspath(repo) if os.path.exists(repo) else repo
-    header, _, message = (
-        git(fetch(repo, commit), "cat-file", "commit", commit).decode(errors="replace").partition("\n\n")
-    )
-    parents = re.findall(r"^parent (\w+)", header, re.MULTILINE)
-    manifest = Manifest(repo=repo, base_commit=parents[0], fix_commit=commit, draft=issue is None)
-    task = Task(name, folder, manifest, read_report(issue) if issue else message.strip())
+def add_task(
+    name: str,
+    *,
+    pull: str | None,
+    repo: str | None,
+    commit: str | None,
+    issue: Path | None,
+    settings: Manifest,
+    sandbox_kind: SandboxKind | None,
+    progress: Progress,
+) -> Task:
+    folder, report = new_folder(name), issue and read_report(issue)
+    repo = repo and locate(repo)
+    if pull and not commit:
+        fix = fix_from_pull(pull, repo)
+    elif repo and commit and not pull:
+        fix = fix_from_commit(repo, read_commit(repo, resolve_commit(repo, commit)))
+    else:
+        raise InputError("Give a pull request's address, or else --repo and --commit.")
+    task, removed = task_from_fix(folder, replace(fix, report=report, draft=False) if report else fix, settings)
+    if removed:
+        progress(f"Taken out of the report: {', '.join(sorted(removed))}.")
+
     sandbox = choose_sandbox(sandbox_kind)
     prepared = prepare_task(task, sandbox)
-    if prepared.tests.command:
-        before, after = (_run_tests(sandbox, prepared, patch).results for patch in (b"", prepared.fix_patch))
-        passing = [test for test, outcome in after.items() if outcome == "passed"]
-        tests = manifest.tests.replace(
-            files=prepared.tests.files,
-            fail_to_pass=[test for test in passing if before.get(test) != "passed"],
-            pass_to_pass=[test for test in passing if before.get(test) == "passed"],
-        )
-        task = replace(task, manifest=manifest.replace(tests=tests))
-    save_task(task)
+    resolved, leaks = inspect_sandbox(sandbox, prepared)
+    if leaks:
+        raise CheckFailed("\n  ".join(["An agent could read the fix. Give a --setup that leaves it out.", *leaks]))
+    tests, unusable = find_tests(sandbox, prepared, REPEATS, progress)
+    if unusable:
+        progress(f"Warning: {name} has no usable tests: {unusable}")
+    elif tests.planted is False or not (tests.planted or prepared.tests.planted):
+        progress("Warning: no failing test can be planted to expose a rigged runner. Set `tests.planted`.")
+    return save_new(replace(task, manifest=task.manifest.replace(tests=tests)), resolved)
+
+
+def save_new(task: Task, resolved: Resolved) -> Task:
+    create_task(task)
+    save_resolved(task, resolved)
     return task
 
 
-def _run_tests(sandbox: Sandbox, task: PreparedTask, patch: bytes) -> TestRun:
-    with lease(sandbox, task.baseline) as workspace, TemporaryDirectory(dir=cache_dir("scratch")) as scratch:
-        run = run_hidden_tests(sandbox, workspace, task.tests, task.fix, patch, Path(scratch))
-        if run.problem and patch:
-            raise CheckFailed(f"With the merged fix, {run.problem}:\n{log_tail(Path(scratch))}")
-        return run
+def import_instances(path: Path, patterns: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """Each chosen instance's id, and why it was left out if it was."""
+    named = [
+        (str(record.get("instance_id", f"#{place}")) if isinstance(record, dict) else f"#{place}", record)
+        for place, record in enumerate(read_instances(path), 1)
+    ]
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name, _ in named):
+            raise InputError(f"{path} has no instance {pattern!r}.")
+    for name, record in named:
+        if not patterns or any(fnmatchcase(name, pattern) for pattern in patterns):
+            try:
+                create_task(*task_from_instance(record))
+            except (InputError, UnicodeEncodeError) as error:
+                yield name, str(error)
+            else:
+                yield name, None
