@@ -128,6 +128,7 @@ def row_notes(row: Row) -> list[str]:
 def tier_record(row: Row) -> dict[str, object]:
     """An end with no bound is null, and the figure's note says why."""
     record: dict[str, object] = {"rank": row.rank, "tier": row.name, "disclosure": row.disclosure}
+    record["labels"] = "; ".join(row.attempts[0].labels) or None
     record |= {name: row.distinct(name) for name in ("company", "cli", "cli_version", "model", "source")}
     record |= {"runs": row.runs, "tasks": len(row.by_task), "energy_basis": row.basis}
     record |= {name: row.verdicts[name] for name in ("pass", "fail", "unjudged", "infra_error")}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from harness.cli.options import POSITIVE
 from harness.cli.output import json_option, print_json, print_table, say
 from harness.records.errors import InputError
 from harness.records.trace import DEFAULT_CAP_USD
@@ -18,7 +19,7 @@ from harness.workflows.cap_test import cap_test
 @click.option("--prices", "sheet", type=click.Path(path_type=Path), help="A price sheet of your own, as CSV.")
 @click.option("--refresh", is_flag=True, help="Look the sheet's models up at today's prices.")
 @click.option("--prices-date", type=click.DateTime(["%Y-%m-%d"]), help="Look them up as on this day.")
-@click.option("--cap", type=click.FloatRange(0, 1e9, min_open=True), default=DEFAULT_CAP_USD, metavar="USD")
+@click.option("--cap", type=POSITIVE, default=DEFAULT_CAP_USD, show_default=True, metavar="USD")
 @json_option
 def command(
     trace: Path | None,
