@@ -21,6 +21,12 @@ def median(values):
     return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 END
 """
+ONE_CALL = """python - <<'END'
+import json, urllib.request as http
+body = json.dumps({"model": "{model}", "messages": [{"role": "user", "content": "Hello"}]}).encode()
+print(http.urlopen(http.Request("{gateway}/v1/chat/completions", body, {"Authorization": "Bearer {token}"})).read())
+END
+"""
 
 
 def shell_tier(script, tier=None, **adapter):

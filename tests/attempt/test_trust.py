@@ -6,7 +6,7 @@ import pytest
 
 from harness.scripted.script import Script
 from harness.scripted.server import ScriptedModel
-from tests.attempt.agents import EVERY_SANDBOX, FIX, ISOLATED, printed, run, run_shell, shell_tier
+from tests.attempt.agents import EVERY_SANDBOX, FIX, ISOLATED, ONE_CALL, printed, run, run_shell, shell_tier
 from tests.support import harness_json
 
 KEY = "real-key-5f1c0a9e7b3d4c62"
@@ -31,14 +31,9 @@ def test_the_sandbox_holds_neither_the_key_nor_the_fix(sandbox, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
     monkeypatch.setenv("UNRELATED", "a-host-variable")
     harness_json("run", "sample-001", "--tier", "reference", "--sandbox", sandbox)  # has used the same workspace
-    ask = """python -c "
-import os, urllib.request as u
-body = b'{\\"model\\": \\"gpt-5-mini\\", \\"messages\\": []}'
-print(u.urlopen(u.Request('{gateway}/v1/chat/completions', body, {'Authorization': 'Bearer {token}'})).read())"
-"""
     with ScriptedModel(Script(key=KEY)) as model:
         tier = {"model": "gpt-5-mini", "base_url": model.base_url("openai-chat"), "api_key_env": "MY_KEY"}
-        shell_tier(f"{ask}({SEARCH}) | tr -cd '\\n -~'", tier, protocol="openai-chat")
+        shell_tier(f"{ONE_CALL}({SEARCH}) | tr -cd '\\n -~'", tier, protocol="openai-chat")
         trace = run(sandbox)
     seen = printed(trace)
     assert trace["usage"]["output"] == model.total().output > 0  # so the real key did reach the provider
@@ -61,7 +56,7 @@ def test_only_the_bare_host_reaches_a_listener_on_the_hosts_loopback(sandbox, re
 def test_the_agent_is_unprivileged(sandbox):
     script = """
     echo uid=$(id -u) name=$(id -un); grep -E '^(CapEff|NoNewPrivs)' /proc/self/status
-    for folder in / /usr /etc /harness/runtime /harness/env; do touch $folder/planted 2>/dev/null && echo wrote $folder; done
+    for top in / /usr /etc /harness/runtime /harness/env; do touch $top/planted 2>/dev/null && echo wrote $top; done
     ls -d /var/run/docker.sock /sys/class/powercap/*/energy_uj /dev/nvidia* 2>/dev/null
     python -c 'import socket; print([name for _, name in socket.if_nameindex()])'; git rev-list --all --count
     git status --porcelain"""
@@ -127,6 +122,7 @@ def test_links_to_the_outside_are_recorded_and_never_followed(sandbox, tmp_path)
 def test_the_agents_git_settings_never_run_on_the_host(tmp_path):
     ran = tmp_path / "ran"
     script = f"""{FIX}git config core.fsmonitor 'touch {ran}'; git config filter.x.clean 'touch {ran}'
-    git config filter.x.smudge 'touch {ran}'; git config diff.external 'touch {ran}'; echo '* filter=x' > .gitattributes"""
+    git config filter.x.smudge 'touch {ran}'; git config diff.external 'touch {ran}'
+    echo '* filter=x' > .gitattributes"""
     assert run_shell(script, "host")["verdict"] == "pass"
     assert not ran.exists()

@@ -1,0 +1,32 @@
+"""harness demo"""
+
+from pathlib import Path
+
+import click
+
+from harness.cli.options import sandbox_option
+from harness.cli.output import json_option, print_json, say
+from harness.cli.progress import print_results, progress
+from harness.records.errors import InfraError
+from harness.records.trace import SandboxKind
+from harness.workflows.demo import run_demo
+
+OUT = Path("harness-demo")
+
+
+@click.command("demo")
+@sandbox_option
+@json_option
+def command(sandbox_kind: SandboxKind | None, as_json: bool) -> None:
+    """Run the sample tasks against a scripted model, at no cost. It writes to harness-demo/ and needs no Docker."""
+    with progress() as watch:
+        demo = run_demo(OUT, sandbox_kind, watch)
+    if as_json:
+        print_json({"attempts": [trace.model_dump(mode="json") for trace in demo.traces], "site": demo.site})
+    else:
+        print_results(demo.traces)
+        say("\nThe model was scripted, so no money was spent. The agent, the metering and the tests were real.")
+        say(f"The site: {demo.site.resolve().as_uri()}")
+        say("Next: harness doctor, then harness run sample-001 --tier haiku")
+    if broken := [trace.status_reason for trace in demo.traces if trace.status == "infra_error"]:
+        raise InfraError(f"An attempt could not run: {broken[0]}")

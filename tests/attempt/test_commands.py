@@ -1,0 +1,88 @@
+"""Bad input gets one message that names the cause and the fix, and starts no attempt."""
+
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.cli import COMMANDS
+from tests.attempt.agents import ONE_CALL, shell_tier
+from tests.support import harness, harness_json
+
+NO_ENGINE = {"DOCKER_HOST": "unix:///nonexistent/docker.sock"}
+
+
+def refused(*args, expect=2, **env):
+    message = harness(*args, expect=expect, env=os.environ | env).stderr
+    assert not list(Path().rglob("public_trace.json"))
+    return message
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        ("sample-01 --tier noop", "Did you mean 'sample-001'?"),
+        ("sample-001 --tier hiaku", "Did you mean 'haiku'?"),
+        ("sample-001 --tier haiku", "$ANTHROPIC_API_KEY"),
+        ("sample-001 --tier noop --cap nan", "--cap"),
+        ("sample-001 --tier noop --timeout 0", "--timeout"),
+    ],
+)
+def test_bad_arguments(args, words):
+    assert words in refused("run", *args.split())
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        (b'[tiers.mine]\nadapter = "minimal"\nmodle = "x"', "unknown key 'tiers.mine.modle'. Did you mean 'model'?"),
+        (b"[tiers.mine]\nadapter = minimal", "line 2"),
+        ("[tiers.mine]".encode("utf-16"), "Save it as UTF-8"),
+        (b"format = 2", "Upgrade"),
+        (b'\xef\xbb\xbf[tiers.mine]\r\nadapter = "minimal"\r\nmodel = "mystery"\r\n', "[prices."),
+    ],
+)
+def test_bad_configuration(config, words):
+    Path("harness.toml").write_bytes(config)
+    assert words in refused("run", "sample-001", "--tier", "mine")
+
+
+def test_a_missing_program():
+    shell_tier("", {"model": "gpt-5-mini"}, protocol="openai-chat", command=["no-such-agent"])
+    assert "no-such-agent" in refused("run", "sample-001", "--tier", "shell", "--scripted", "--sandbox", "host")
+
+
+@pytest.mark.parametrize("command", ["run sample-001 --tier noop", "demo"])
+def test_no_engine(command):
+    assert "No Docker engine answers" in refused(*command.split(), "--sandbox", "docker", expect=3, **NO_ENGINE)
+
+
+@pytest.mark.bubblewrap
+def test_doctor_says_how_to_get_what_is_missing():
+    findings = {row["name"]: row for row in harness_json("doctor", env=os.environ | NO_ENGINE)["findings"]}
+    assert findings["git"]["ok"] and not findings["Docker"]["ok"]
+    assert "DOCKER_HOST" in findings["Docker"]["fix"]
+
+
+def test_doctor_fails_on_a_broken_file():
+    Path("harness.toml").write_text("teirs = 1")
+    assert "Did you mean 'tiers'?" in harness("doctor", expect=1).stdout
+
+
+@pytest.mark.slow
+def test_a_terminal_shows_the_phase_and_the_spend_so_far():
+    shell_tier(ONE_CALL + "sleep 2", {"model": "gpt-5.4"}, protocol="openai-chat")
+    screen, terminal = pty.openpty()
+    command = ["harness", "run", "sample-001", "--tier", "shell", "--scripted", "--sandbox", "host"]
+    subprocess.run(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
+    shown = os.read(screen, 1 << 16).decode()
+    assert re.search(r"sample-001 shell  agent  [1-9]\d* tokens  \$0\.00[1-9]", shown)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_listed_command_exists(name):
+    assert f"harness {name}" in harness(name, "--help").stdout
