@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from harness.sandbox.workspace import Unscannable, Workspace
 from harness.scoring.patches import public_path
 from harness.system.changes import File, empty_git_dir, make_patch, read_file
-from harness.system.git import git, nul_join, nul_split
+from harness.system.git import GitError, git, nul_join, nul_split
 
 MAX_CHANGED_FILES = 20_000
 MAX_CHANGED_BYTES = 128 << 20
@@ -47,7 +47,12 @@ def capture(workspace: Workspace, fix_paths: Collection[str]) -> Changes:
     if oversize or len(paths) > MAX_CHANGED_FILES:
         reason = f"the changes are past the limit of {MAX_CHANGED_BYTES >> 20} MB or {MAX_CHANGED_FILES:,} files"
         return Changes(paths[:MAX_CHANGED_FILES], too_large=reason)
-    patch = make_patch(old, new) if new else b""
+    try:
+        patch = make_patch(old, new) if new else b""
+    except GitError as error:
+        if "invalid path" not in str(error):
+            raise
+        return Changes(paths, too_large="it holds a path that git refuses")
     if len(patch) > MAX_PATCH_BYTES:
         return Changes(paths, too_large=f"it is past the limit of {MAX_PATCH_BYTES >> 20} MB")
     return Changes(paths, old, new, patch)

@@ -25,6 +25,7 @@ def main(exchange: str) -> int:
     if job["processes"]:
         resource.setrlimit(resource.RLIMIT_NPROC, (job["processes"], job["processes"]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.umask(0o022)
     if job["relay_port"]:
         listener = _socket.socket()
         listener.bind(("127.0.0.1", job["relay_port"]))
