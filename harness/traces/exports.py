@@ -1,5 +1,6 @@
 """Traces in other tools' formats."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -54,8 +55,8 @@ def _step(trace: Trace, number: int, call: Call) -> Json:
         "model_name": call.model,
         "extra": {"outcome": call.outcome, "request_id": call.request_id},
     }
-    if call.started_s <= trace.wall_s:
-        step["timestamp"] = (trace.started_at + timedelta(seconds=min(call.started_s, 1e8))).isoformat()
+    with suppress(OverflowError):
+        step["timestamp"] = (trace.started_at + timedelta(seconds=call.started_s)).isoformat()
     if call.tools:
         step["tool_calls"] = [_tool_call(f"call_{number}_{place}", tool) for place, tool in enumerate(call.tools, 1)]
     if tokens := call.tokens:

@@ -35,7 +35,7 @@ _CREDENTIALS = (
     rb"(?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{8,}",
 )
 _COMMENT = rb"#(?<![^\s\0]#) [^\n\0\"']*(?:(?<=\w)'(?=\w)[^\n\0\"']*|\"[^\n\0\"]*\"[^\n\0\"']*)*"
-_WORDS = re.sub(rb"[^w ]", b".", re.sub(rb"[\w,.:!?'`\[\]\x80-\xff-]", b"w", bytes(range(256))))
+_WORDS = re.sub(rb"[^w ']", b".", re.sub(rb"[\w,.:!?`\[\]\x80-\xff-]", b"w", bytes(range(256))))
 _ENGLISH = re.compile(rb" (?:[Tt]he|to|of|are|[Yy]our?|that|[Tt]his|I|[Ww]e|me|should|must|[Nn]ever|because) ")
 _MADE_UP = rb"(?i)example|test|fake|dummy|sample|mock|placeholder|invalid|local|xxxx|0000|aaaa|123456|abcdef"
 _MADE_UP_MAIL = _MADE_UP + rb"|\b(git|no-?reply|user\d*|foo|bar|you|your\w*|name|john|jane|domain|acme|company|\w)[@.]"
@@ -197,18 +197,14 @@ def _scrub(data: bytes, known: Mapping[bytes, str], workspace: str) -> bytes:
 def _without_prose(commands: bytes) -> bytes:
     """Models think aloud, and repeat what they were told, in comments and in what they print."""
     commands = re.sub(_COMMENT, b"# " + REDACTED, commands)
-    runs = re.finditer(rb" w+ w+ w+ w+ w+ w+(?: w+)*", commands.translate(_WORDS))
-    return _without(commands, (_sentence(commands, run) for run in runs if _ENGLISH.search(commands, *run.span())))
-
-
-def _sentence(commands: bytes, run: re.Match[bytes]) -> tuple[int, int]:
-    """With its first word, which follows a quote or starts a line."""
-    start = run.start()
-    before = run.string[max(start - 80, 0) : start]
-    first = len(before) - len(before.rstrip(b"w"))
-    quote = commands.rfind(b"'", start - first, start)
-    opens = quote >= 0 and not commands[quote - 1 : quote].isalpha()
-    return quote + 1 if opens else start - first, run.end() - commands.endswith(b"'", start, run.end())
+    words = commands.translate(_WORDS).replace(b"w'w", b"www")
+    runs = (run.span() for run in re.finditer(rb" w+ w+ w+ w+ w+ w+(?: w+)*", words))
+    prose = []
+    for start, end in runs:
+        if _ENGLISH.search(commands, start, end):
+            before = words[max(start - 80, 0) : start]
+            prose.append((start - len(before) + len(before.rstrip(b"w")), end))  # with its first word
+    return _without(commands, prose)
 
 
 def _tool(tool: ToolCall, commands: Mapping[str, str], workspace: str) -> ToolCall:
@@ -235,7 +231,7 @@ def _rewrite(value: Any, change: Callable[[str], str]) -> Any:
         return value
     record: Record = value
     changed = {}
-    for name in _scrubbed_fields(kind):
+    for name in _scrubbed_fields(type(record)):
         if (old := getattr(record, name)) and (new := _rewrite(old, change)) != old:
             changed[name] = new
     return record.replace(**changed) if changed else record

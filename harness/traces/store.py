@@ -1,6 +1,7 @@
 """Traces on disk: traces/<task>/<tier>/<attempt>/public_trace.json."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,10 +12,14 @@ from pydantic import ValidationError
 from harness.records.base import invalid
 from harness.records.errors import InputError
 from harness.records.trace import Trace
+from harness.scoring.score import score
 from harness.system.files import read_untrusted, write_atomic
 
 TRACE_FILE = "public_trace.json"
 MAX_TRACE_BYTES = 128 << 20
+MAX_TRACE_VALUES = 1_000_000  # about 25,000 calls
+MAX_TRACE_OBJECTS = 200_000
+MAX_FOLDER_DEPTH = 64
 SUBMISSIONS = Path("submissions")
 
 
@@ -40,6 +45,16 @@ def save_trace(root: Path, trace: Trace) -> Path:
     return path
 
 
+def folders_with(name: str, root: Path) -> Iterator[str]:
+    """The folders at or below `root` that hold a file of that name. No link is followed."""
+    deepest = str(root).count(os.sep) + MAX_FOLDER_DEPTH
+    for folder, _, files in os.walk(root):
+        if folder.count(os.sep) > deepest:
+            raise InputError(f"{root}: its folders go deeper than the limit of {MAX_FOLDER_DEPTH}.")
+        if name in files:
+            yield folder
+
+
 def find_traces(paths: Iterable[Path]) -> Iterator[Path]:
     """The named files, and every trace below the named folders, each once."""
     seen = set()
@@ -47,7 +62,7 @@ def find_traces(paths: Iterable[Path]) -> Iterator[Path]:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         real = os.path.realpath(path)
-        below = [os.path.join(folder, TRACE_FILE) for folder, _, files in os.walk(path) if TRACE_FILE in files]
+        below = [os.path.join(folder, TRACE_FILE) for folder in folders_with(TRACE_FILE, path)]
         for found in sorted(below) if path.is_dir() else [str(path)]:
             if (identity := real + found.removeprefix(str(path))) not in seen:
                 seen.add(identity)
@@ -62,10 +77,34 @@ def read_trace_bytes(path: Path) -> bytes:
 
 
 def parse_trace(data: bytes, origin: Path) -> Trace:
+    if _has_too_many_parts(data):
+        limits = f"{MAX_TRACE_VALUES:,} values or {MAX_TRACE_OBJECTS:,} objects"
+        raise InputError(f"{origin}: it holds more than the limit of {limits}.")
     try:
         return Trace.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
+        if error.error_count() > 10_000:  # listing them would take far longer than finding them did
+            raise InputError(f"{origin}: not a trace: {error.error_count():,} of its values are wrong.") from None
         raise invalid(Trace, error, str(origin)) from error
+
+
+def _has_too_many_parts(data: bytes) -> bool:
+    """A small value takes many times its size in memory, so they are counted before any is read."""
+
+    def past_limits(text: bytes) -> bool:
+        return text.count(b",") > MAX_TRACE_VALUES or text.count(b"{") > MAX_TRACE_OBJECTS
+
+    if len(data) <= MAX_TRACE_OBJECTS or not past_limits(data):
+        return False
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    return unescaped.count(b'"') > 4 * MAX_TRACE_VALUES or past_limits(b"".join(unescaped.split(b'"')[::2]))
+
+
+def score_untrusted(trace: Trace) -> Trace:
+    try:
+        return score(trace)
+    except (InputError, ValueError) as error:  # also totals past a limit, or a diff not in its stated encoding
+        raise InputError(f"the attempt {trace.attempt} cannot be scored: {error!s:.300}") from error
 
 
 def load_trace(path: Path) -> Trace:
@@ -83,3 +122,9 @@ def load_stored(paths: Sequence[Path]) -> list[Stored]:
     for stored in map(read_stored, find_traces(paths)):
         found.setdefault(stored.sha256, stored)
     return list(found.values())
+
+
+def trace_schema() -> str:
+    """The text of docs/public_trace.schema.json."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | Trace.model_json_schema(mode="serialization"), indent=1) + "\n"

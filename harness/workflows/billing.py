@@ -32,6 +32,9 @@ class _Pool:
 
 def reconcile(traces: Mapping[str, Trace], bill: Sequence[BillLine]) -> Reconciled:
     result = Reconciled()
+    # Nobody bills for a local model, nor for the scripted one unless this is a rehearsal.
+    traces = {key: trace for key, trace in traces.items() if not trace.tier.local}
+    traces = {key: trace for key, trace in traces.items() if "simulated" not in trace.labels} or traces
     by_request = {line.request_id for line in bill} - {None}
     dated = all(line.day for line in bill)
     period = _periods(list(traces.values()))
@@ -81,6 +84,9 @@ def _compare(name: str, pool: _Pool, notes: list[str]) -> str | None:
             f"{billed['all input']:,} input and {billed['output']:,} output tokens belong to no trace. "
             "Attempts are missing, or the export covers other work on the same key"
         )
+    traced_models = {_model(call.model or call.requested_model) for _, call in pool.calls}
+    if others := {_model(line.model) for line in pool.lines if line.model} - traced_models:
+        return f"it is billed as {min(others)}"
     slack = UNFINISHED_TOKENS * sum(call.outcome != "answered" or not call.tokens for _, call in pool.calls)
     if wrong := [kind for kind in billed if not 0 <= billed[kind] - traced[kind] <= slack]:
         return "; ".join(f"{billed[kind]:,} {kind} tokens are billed and {traced[kind]:,} traced" for kind in wrong)

@@ -7,17 +7,16 @@ from pathlib import Path
 
 from harness.records.errors import InputError
 from harness.records.trace import Trace
-from harness.scoring.score import score
 from harness.system.files import write_atomic
 from harness.traces.exports import atif, swebench_prediction
-from harness.traces.store import find_traces, load_trace
+from harness.traces.store import find_traces, load_trace, score_untrusted
 
 
 def export(paths: Sequence[Path], kind: str, out: Path, warn: Callable[[str], None]) -> list[Path]:
     traces = {(t.task.id, t.tier.name, t.attempt): t for t in map(load_trace, find_traces(paths))}
     if not traces:
         raise InputError(f"No trace in {', '.join(map(str, paths))}. `harness run` writes them.")
-    ordered = sorted(map(score, traces.values()), key=lambda trace: (trace.started_at, trace.attempt))
+    ordered = sorted(map(score_untrusted, traces.values()), key=lambda trace: (trace.started_at, trace.attempt))
     files = _trajectories(ordered) if kind == "atif" else _predictions(ordered, warn)
     for name, text in files.items():
         write_atomic(out / name, text.encode())

@@ -12,14 +12,13 @@ from typing import Literal
 
 from harness.records.audit import BlindItem, BlindKey, ReviewLog
 from harness.records.errors import InputError
-from harness.scoring.score import score
 from harness.system.files import write_atomic
 from harness.system.folders import state_dir
 from harness.system.tables import read_table, write_table
 from harness.tasks.catalog import Task, find_task, select_tasks
 from harness.tasks.snapshot import cached_fix_patch, snapshot
 from harness.traces.audit import REVIEWS_FILE, decision, load_audit, load_record, locked_audit, save_record
-from harness.traces.store import Stored, load_stored
+from harness.traces.store import Stored, load_stored, score_untrusted
 
 AUDIT_SHARE = 0.2
 _WORDS = dict.fromkeys(["accept", "accepted", "yes", "y", "pass", "merge", "true", "1"], True)
@@ -76,7 +75,7 @@ def audit_sample(paths: Sequence[Path], seed: str) -> list[Stored]:
 def export_attempts(paths: Sequence[Path], reviewers: Sequence[str], out: Path, seed: str | None) -> dict[Path, int]:
     """The unjudged attempts, or with a seed the audit sample. Returns each sheet with its number of rows."""
     if seed is None:
-        chosen = [stored for stored in load_stored(paths) if score(stored.trace).verdict == "unjudged"]
+        chosen = [stored for stored in load_stored(paths) if score_untrusted(stored.trace).verdict == "unjudged"]
     else:
         chosen = audit_sample(paths, seed)
     tasks = {name: find_task(name) for name in {stored.trace.task.id for stored in chosen}}

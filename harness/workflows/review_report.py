@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from harness.scoring.score import score
 from harness.tasks.catalog import all_tasks
 from harness.traces.audit import REVIEWERS_NEEDED, decision, load_audit
-from harness.traces.store import load_stored
+from harness.traces.store import load_stored, score_untrusted
 
 KAPPA_BAR = 0.7
 
@@ -55,7 +54,7 @@ def report(paths: Sequence[Path]) -> Report:
     by_tier: defaultdict[str, list[Mapping[str, bool]]] = defaultdict(list)
     unjudged, disputed = 0, []
     for stored in load_stored(paths) if paths else []:
-        votes, verdict = log.traces.get(stored.sha256, {}), score(stored.trace).verdict
+        votes, verdict = log.traces.get(stored.sha256, {}), score_untrusted(stored.trace).verdict
         accepted = decision(votes)
         if len(votes) >= REVIEWERS_NEEDED:
             by_tier[stored.trace.tier.name].append(votes)

@@ -1,6 +1,5 @@
 """Checking traces: against themselves, the sheets and the rules; by running their tests; and against a bill."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ from harness.records.trace import SandboxKind, TestRun, Trace
 from harness.scoring.verdict import judge
 from harness.system.folders import cache_dir
 from harness.traces.audit import record_checks
-from harness.traces.store import Stored, find_traces, read_stored
+from harness.traces.store import Stored, find_traces, folders_with, read_stored
 from harness.workflows.submit_rules import MANIFEST, read_submission, submission_problems
 from harness.workflows.verify_trace import Checker
 
@@ -51,7 +50,7 @@ def verify(
     progress: Callable[[str], None] = lambda text: None,
 ) -> Report:
     files = list(find_traces(paths))
-    folders = sorted({Path(folder) for path in paths for folder, _, names in os.walk(path) if MANIFEST in names})
+    folders = sorted({Path(folder) for path in paths for folder in folders_with(MANIFEST, path)})
     if not files and not folders:
         raise InputError(f"No trace in {', '.join(map(str, paths))}. `harness run` writes them.")
     submissions = {folder: read_submission(folder) for folder in folders}

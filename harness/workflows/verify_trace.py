@@ -1,7 +1,5 @@
 """What can be checked of one trace with no key and no sandbox."""
 
-import codecs
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -15,14 +13,13 @@ from harness.records.config import Config
 from harness.records.errors import InputError
 from harness.records.trace import DEFAULT_CAP_USD, DEFAULT_TIMEOUT_S, MergedFix, Trace
 from harness.scoring.energy_rates import rates_for
-from harness.scoring.patches import describe_fix, file_sections, public_path
-from harness.scoring.score import score
+from harness.scoring.patches import describe_fix
 from harness.tasks.catalog import Task, load_task, task_folders
 from harness.tasks.snapshot import cached_fix_patch, snapshot
+from harness.traces.store import score_untrusted
 
 STOPPING_S = 120  # an agent that ends at its timeout may take this long to be cleared away
 _EARLIEST = datetime(2020, 1, 1, tzinfo=UTC)
-_NAMED_IN_HEADER = re.compile(rb"^(?:---|\+\+\+|(?:rename|copy) \w+) (.*?)\t?$", re.MULTILINE)
 
 
 def differences(name: str, stated: Any, right: Any, source: str) -> Iterator[str]:
@@ -59,10 +56,10 @@ class Checker:
         if not _EARLIEST < trace.started_at < datetime.now(UTC) + timedelta(days=1):
             return [f"started_at: no attempt ran at {trace.started_at}"]
         try:
-            scored = score(trace)
-            found = [*differences("", trace, scored, "its evidence gives"), *_diff_problems(trace.patch or b"")]
-        except (InputError, ValueError) as error:
-            return [f"the trace cannot be scored: {error!s:.300}"]
+            scored = score_untrusted(trace)
+        except InputError as error:
+            return [str(error)]
+        found = [*differences("", trace, scored, "its evidence gives"), *_path_problems(scored)]
         if scored.labels:
             self.notes[f"Some attempts are marked {', '.join(scored.labels)}, and enter no real ranking."] = None
         if "changed_limits" in scored.labels:
@@ -164,16 +161,15 @@ def _rule_problems(trace: Trace) -> Iterator[str]:
         yield f"status: the trace says {trace.status}, but tests run only after an agent has ended by itself"
     if trace.usage.source == "none" and not trace.tier.control:
         yield "usage.source: only a control has none"
+    measured = trace.energy.measured
+    metered = sum(device.joules or 0 for device in measured.devices if device.counted)
+    if measured.joules is not None and measured.devices and abs(measured.joules - metered) > 1e-3:
+        yield from differences("energy.measured.joules", measured.joules, metered, "its devices add up to")
     if (trace.diff is None) != bool(trace.diff_withheld):
         yield "diff_withheld: it must give a reason when `diff` is null, and only then"
 
 
-def _diff_problems(patch: bytes) -> Iterator[str]:
-    """F1 goes by each file's first line, and git by the lines below it, so both must name the same file."""
-    for path, body in file_sections(patch):
+def _path_problems(trace: Trace) -> Iterator[str]:
+    for path in trace.changed_files if trace.diff else ():
         if {"", ".", "..", ".git"} & set(path.lower().split("/")):
             yield f"diff: the path {path!r:.120} leads outside the repository's files"
-        for name in _NAMED_IN_HEADER.findall(body.partition(b"\n@@ ")[0]):
-            unquoted = codecs.escape_decode(name[1:-1])[0] if name.startswith(b'"') else name
-            if public_path(unquoted) not in (f"a/{path}", f"b/{path}", "/dev/null"):
-                yield f"diff: the part for {path!r:.120} names another file"
