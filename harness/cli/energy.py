@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 @click.option("--gpu", "gpus", multiple=True, metavar="ID", help="Meter this GPU only, by UUID or index. Repeatable.")
 @click.option(
     "--idle",
-    type=click.FloatRange(1, 3600),
+    type=click.IntRange(1, 3600),
     metavar="SECONDS",
     help="Measure idle power for this long first, and report net joules.",
 )
 @click.argument("words", metavar="COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(as_json: bool, gpus: tuple[str, ...], idle: float | None, words: tuple[str, ...]) -> None:
+def command(as_json: bool, gpus: tuple[str, ...], idle: int | None, words: tuple[str, ...]) -> None:
     """Run COMMAND and report the joules that this machine's GPUs, CPUs and memory used meanwhile.
 
     Like `time`, it reports on stderr and exits with the command's code. With --json, the reading
@@ -34,11 +34,11 @@ def command(as_json: bool, gpus: tuple[str, ...], idle: float | None, words: tup
     if as_json:
         print_json(measured.model_dump(mode="json"))
     else:
-        _report(measured)
+        _report(measured, wants_net=idle is not None)
     sys.exit(code)
 
 
-def _report(measured: "Measured") -> None:
+def _report(measured: "Measured", *, wants_net: bool) -> None:
     if measured.joules is None or not measured.duration_s:
         note(f"Energy unavailable: {measured.reason}.")
     else:
@@ -46,7 +46,7 @@ def _report(measured: "Measured") -> None:
         note(f"{joules(measured.joules)} in {duration(measured.duration_s)}, {watts:.1f} W on average")
         if measured.idle_watts is not None:
             note(f"{joules(measured.net_joules)} net of {measured.idle_watts:.1f} W idle")
-        elif measured.idle_s is not None:
+        elif wants_net:
             note(f"No net figure: {measured.net_reason}.")
     for device in measured.devices if measured.hardware else ():
         name = f"{device.id} ({device.model})" if device.model else device.id

@@ -12,57 +12,65 @@ if TYPE_CHECKING:
     from harness.energy.nvml import Gpu
 
 HEAVY_CORES = 0.5
-# Owners of GPU processes, besides process groups.
-_OURS, _UNSEEN = "started by this process", "in another PID namespace"
+_BUSY_PERIOD_S = 3
 
 
 class Company:
     """A model server may have many processes, and may start more, but they stay in its process group.
 
-    So where `served`, one owner of GPU processes is the server and a second is foreign. Elsewhere all but ours are.
+    So where `served`, one group on the GPUs is the server and a second is foreign. Elsewhere every GPU process is
+    foreign that this one did not start. Where `resting`, not even the server should be at work.
     """
 
     period_s = 1.0
 
-    def __init__(self, gpus: Sequence["Gpu"], served: bool) -> None:
-        self._gpus, self._served = gpus, served
-        self._owners: dict[int, int | str] = {}
-        self._groups: set[int] = set()  # of the GPU processes
-        self._first = True
-        self.busy: list[bool] = []  # at each sample, whether any GPU had work
+    def __init__(self, gpus: Sequence["Gpu"], *, served: bool, resting: bool) -> None:
+        self._gpus, self._served, self._resting = gpus, served, resting
+        self._groups: dict[int, int] = {}  # by GPU process; negative for those of another PID namespace
+        self._ours: set[int] = set()
+        self._busy: list[bool] = []  # every few seconds, whether any GPU had work
         self._before = self._after = _CpuSeconds(served)
 
     def sample(self, now: float) -> None:
-        for pid in {pid for gpu in self._gpus for pid in gpu.processes()} - self._owners.keys():
+        first = not self._groups
+        for pid in {pid for gpu in self._gpus for pid in gpu.processes()} - self._groups.keys():
             try:
-                group = os.getpgid(pid)
-                ours = any(parent.pid == os.getpid() for parent in psutil.Process(pid).parents())
-                self._owners[pid] = _OURS if ours or pid == os.getpid() else group
-                self._groups.add(group)
+                self._groups[pid] = os.getpgid(pid)
+                if os.getpid() in (pid, *(parent.pid for parent in psutil.Process(pid).parents())):
+                    self._ours.add(pid)
             except (OSError, psutil.Error):
-                self._owners[pid] = _UNSEEN if self._first else f"unseen {pid}"
-        self._first = not self._owners
-        states = [gpu.busy() for gpu in self._gpus]
-        if states and None not in states:
-            self.busy.append(any(states))
+                self._groups[pid] = -1 if first else -pid  # those that were there together are one program
+        if now >= 1 + _BUSY_PERIOD_S * len(self._busy):  # a GPU reports on the second before
+            states = [gpu.busy() for gpu in self._gpus]
+            if states and None not in states:
+                self._busy.append(any(states))
 
     def stop(self) -> None:
         self._after = _CpuSeconds(self._served)
 
     def disturbances(self, seconds: float, agent_cpu_s: float | None) -> list[str]:
         found = []
-        owners = set(self._owners.values())
-        if others := (max(len(owners) - 1, 0) if self._served else len(owners - {_OURS})):
+        groups = {group for pid, group in self._groups.items() if self._served or pid not in self._ours}
+        if (others := len(groups) - self._served) > 0:
             found.append(f"{others} other program{'s' * (others > 1)} ran on the GPU")
+        if self._resting and sum(self._busy) * 2 > len(self._busy):
+            found.append("the GPU was at work")
+        if self._served and not self._resting and not groups and self._busy and not any(self._busy):
+            found.append("nothing ran on the metered GPUs; set the tier's `gpus` to those that serve the model")
         before, after = self._before, self._after
-        used = {group: total - before.groups[group] for group, total in after.groups.items()}
-        # A server that no GPU process points to is taken to be the busiest program.
-        server = sum(used.get(group, 0) for group in self._groups) if self._groups else max(used.values(), default=0)
         agent = after.children - before.children if agent_cpu_s is None else agent_cpu_s
-        foreign = after.machine - before.machine - (after.own - before.own) - agent - max(server, 0)
+        foreign = after.machine - before.machine - (after.own - before.own) - agent - self._server_cpu_s()
         if foreign > HEAVY_CORES * max(seconds, 2):
             found.append(f"other programs kept {foreign / seconds:.1f} CPU cores busy")
         return found
+
+    def _server_cpu_s(self) -> float:
+        used = {group: max(total - self._before.groups.get(group, 0), 0) for group, total in self._after.groups.items()}
+        if known := used.keys() & self._groups.values():
+            return sum(used[group] for group in known)
+        # A server on the CPU, or one whose processes NVML does not name, is taken to be the busiest program.
+        unseen = not self._gpus or self._groups or any(self._busy)
+        return max(used.values(), default=0) if unseen and not self._resting else 0
 
 
 class _CpuSeconds:
@@ -75,4 +83,4 @@ class _CpuSeconds:
         for pid in set(psutil.pids() if by_group else ()) - {os.getpid()}:
             with suppress(OSError, psutil.Error):
                 times = psutil.Process(pid).cpu_times()
-                self.groups[os.getpgid(pid)] += times.user + times.system
+                self.groups[os.getpgid(pid)] += times.user + times.system + times.children_user + times.children_system

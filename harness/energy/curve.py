@@ -1,10 +1,9 @@
 """From a sensor's samples to joules over time. Pure."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Protocol
 
 from harness.records.energy import Device, Gap
 
@@ -21,6 +20,7 @@ class Curve:
     times: list[float] = field(default_factory=lambda: [0.0])
     joules: list[float] = field(default_factory=lambda: [0.0])
     gaps: list[Gap] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
     def between(self, start: float, end: float) -> float | None:
         """None if an unfilled gap touches the stretch."""
@@ -35,38 +35,39 @@ class Curve:
         share = (time - self.times[after - 1]) / (self.times[after] - self.times[after - 1])
         return self.joules[after - 1] + share * (self.joules[after] - self.joules[after - 1])
 
-    def extend(self, end: float, joules: float | str, spare: "Curve | None") -> None:
-        start = self.times[-1]
+    def extend(self, end: float, joules: float | str, guide: "Curve | None") -> None:
+        start, base = self.times[-1], self.joules[-1]
         if end <= start:
             return
+        guided = guide.between(start, end) if guide else None
         if isinstance(joules, str):
-            filling = spare.between(start, end) if spare else None
-            gap = Gap(start_s=start, end_s=end, reason=joules, filled=filling is not None)
+            gap = Gap(start_s=start, end_s=end, reason=joules, filled=guided is not None)
             last = self.gaps[-1] if self.gaps else None
             if last and (last.end_s, last.reason, last.filled) == (start, gap.reason, gap.filled):
                 gap = self.gaps.pop().replace(end_s=end)
             self.gaps.append(gap)
-            joules = filling or 0
+            joules = guided or 0
+        if guide and guided:
+            for time in guide.times[bisect_right(guide.times, start) : bisect_left(guide.times, end)]:
+                self.times.append(time)
+                self.joules.append(base + joules * (guide._at(time) - guide._at(start)) / guided)
         self.times.append(end)
-        self.joules.append(self.joules[-1] + joules)
+        self.joules.append(base + joules)
 
 
-def accumulate(samples: list[Sample], end: float, step: Step, fault: str, spare: Curve | None = None) -> Curve:
-    """`fault` explains an edge of the window with no sample. `spare` fills the gaps that it covers."""
+def accumulate(samples: list[Sample], end: float, step: Step, fault: str, guide: Curve | None = None) -> Curve:
+    """`fault` explains an edge of the window with no sample.
+
+    `guide` is a second, rougher reading. It fills gaps, and says how the joules between two samples were spread.
+    """
     curve = Curve()
     if samples:
-        curve.extend(samples[0][0], fault, spare)
+        curve.extend(samples[0][0], fault, guide)
     for before, after in pairwise(samples):
-        curve.extend(after[0], step(before, after), spare)
-    curve.extend(end, fault, spare)
+        curve.extend(after[0], step(before, after), guide)
+    curve.extend(end, fault, guide)
     return curve
 
 
-class Sensor(Protocol):
-    device: Device  # what is known before any sample
-    period_s: float
-
-    def sample(self, now: float) -> None:
-        """Never raises for the sensor's own fault."""
-
-    def result(self, end: float) -> tuple[Device, Curve | None]: ...
+# A device, and its curve unless it gave no reading.
+Result = tuple[Device, Curve | None]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from harness.energy.sampler import Sampler
 from harness.energy.sensors import open_sensors
-from harness.energy.totals import less_idle, total
+from harness.energy.totals import less_idle, reasons, total
 from harness.energy.turn import Turn, machine_turn
-from harness.records.energy import Measured
+from harness.records.energy import Device, Measured
 
 if TYPE_CHECKING:
     from harness.energy.company import Company
@@ -26,33 +26,43 @@ class Window:
     # Set this before reading `measured`, or a busy agent in a container looks like another program's load.
     agent_cpu_s: float | None = None
 
-    def __init__(self, turn: Turn | None, local: bool, gpus: list[str] | None, idle: Measured | None = None) -> None:
-        self._turn, self._local, self._gpus, self._idle = turn, local, gpus, idle
+    def __init__(
+        self,
+        turn: Turn | None,
+        local: bool,
+        gpus: list[str] | None,
+        *,
+        idle: Measured | None = None,
+        resting: bool = False,
+    ) -> None:
+        self._turn, self._local, self._gpus, self._idle, self._resting = turn, local, gpus, idle, resting
         self._reading = Measured(reason="the window is still open")
         self._company: Company | None = None
         self._sampler: Sampler | None = None
+        self.promising = False  # a total can come of it
 
     def __enter__(self) -> "Window":
         with self._contained():
             self._sensors = sensors = open_sensors(self._gpus)
-            self._mark = self._turn and self._turn.mark()
-            if not sensors.all:
-                self._reading = self._total(0).replace(duration_s=None)
+            self._mark = self._turn.mark() if self._turn else None
+            if not sensors.parts:
+                self._reading = self._total(0)
             elif self._turn and self._mark is None:
                 self._reading = Measured(reason=self._turn.problem or OVERLAPPED)
             else:
                 from harness.energy.company import Company
 
-                self._company = Company(sensors.gpus, served=self._local)
-                self._sampler = Sampler([*sensors.all, self._company])
+                self._company = Company(sensors.gpus, served=self._local, resting=self._resting)
+                self._sampler = Sampler([*sensors.parts, self._company])
+                self.promising = not self._lacking(sensors.missing)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._sampler and self._company:
             with self._contained():
                 seconds = self._sampler.stop()
-                self._company.stop()
                 alone = not self._turn or self._turn.mark() == self._mark
+                self._company.stop()
                 self._reading = less_idle(self._total(seconds), self._idle) if alone else Measured(reason=OVERLAPPED)
 
     @contextmanager
@@ -63,22 +73,21 @@ class Window:
             self._reading = Measured(reason=f"the meter failed with {type(error).__name__}")
 
     def _total(self, seconds: float) -> Measured:
-        sensors = self._sensors
-        results = [sensor.result(seconds) for sensor in sensors.all]
-        # Unless it was asked for, a GPU that cannot even be opened is somebody else's.
-        needed = [device for device, _ in results]
-        if self._gpus or not sensors.gpus:
-            needed += sensors.missing
-        kind = "cpu" if self._gpus == [] else "gpu"
-        needed = [device for device in needed if self._local and device.kind == kind and device.joules is None]
-        needed = [device for device in needed if device.source == "unavailable"]
-        reading = total([*results, *((device, None) for device in sensors.missing)], seconds, needed)
-        return reading.replace(gpu_driver=sensors.driver)
+        reading = total(self._sensors.results(seconds), seconds).replace(gpu_driver=self._sensors.driver)
+        if lacking := self._lacking(reading.devices):
+            fix = "" if self._gpus is not None else ". If the model runs on the CPU, set `gpus = []` on its tier"
+            reason = f"the model's energy cannot be read. {reasons(lacking)}{fix}"
+            return reading.replace(joules=None, reason=reason, timeline=None)
+        return reading
 
-    @property
-    def gpu_busy_share(self) -> float | None:
-        busy = self._company.busy if self._company else []
-        return sum(busy) / len(busy) if busy else None
+    def _lacking(self, devices: list[Device]) -> list[Device]:
+        """The unread devices that a local model may run on. The others' joules must not pass for the model's."""
+        kind = "cpu" if self._gpus == [] else "gpu"
+        unread = [device for device in devices if device.kind == kind and device.source == "unavailable"]
+        if self._gpus is None and self._sensors.gpus:
+            # Beside GPUs that open, one that does not is another job's.
+            unread = [device for device in unread if device not in self._sensors.missing]
+        return unread if self._local else []
 
     @property
     def measured(self) -> Measured:
@@ -96,7 +105,7 @@ def measure(turn: Turn | None, local: bool, gpus: list[str] | None) -> Iterator[
     idle = _baselines.get(key)
     if local and (idle is None or idle.joules is None or idle.disturbed):
         idle = _baselines[key] = read_idle(turn, local, gpus, SHORT_BASELINE_S)
-    with Window(turn, local, gpus, idle) as window:
+    with Window(turn, local, gpus, idle=idle) as window:
         yield window
 
 
@@ -117,13 +126,10 @@ def read_idle(
     cancelled: Callable[[], bool] = lambda: False,
 ) -> Measured:
     """Returns at once where nothing can be measured."""
-    with Window(turn, local, gpus) as window:
-        end = time.monotonic() + (seconds if window._sampler else 0)
+    with Window(turn, local, gpus, resting=True) as window:
+        end = time.monotonic() + (seconds if window.promising else 0)
         while (left := end - time.monotonic()) > 0:
             if cancelled():
                 raise KeyboardInterrupt
             time.sleep(min(left, 0.25))
-    idle = window.measured
-    return (
-        idle.replace(disturbed=[*idle.disturbed, "the GPU was at work"]) if (window.gpu_busy_share or 0) > 0.5 else idle
-    )
+    return window.measured

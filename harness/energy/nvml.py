@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml
 
-from harness.energy.curve import Curve, Sample, accumulate
+from harness.energy.curve import Result, Sample, accumulate
 from harness.records.energy import Device
 
 _FIXES = {
@@ -15,14 +15,34 @@ _FIXES = {
     pynvml.NVML_ERROR_NO_PERMISSION: "this user may not open the GPU; check the modes of /dev/nvidia*",
     pynvml.NVML_ERROR_OPERATING_SYSTEM: "the system blocks the GPU; give it to this job or container",
     pynvml.NVML_ERROR_GPU_IS_LOST: "the GPU is lost; reboot",
-    pynvml.NVML_ERROR_NOT_SUPPORTED: "the GPU does not report it",
+    pynvml.NVML_ERROR_NOT_SUPPORTED: "the GPU does not support it",
     pynvml.NVML_ERROR_UNKNOWN: "NVML gave an unknown error; restart a container that has lost its GPU",
 }
-_COUNTER_PERIOD_S, _POWER_PERIOD_S = 1.0, 0.1
+STABLE_S = 5  # the counter moves only about ten times a second
+MAX_DISAGREEMENT = 0.1
+
+
+class _Series:
+    """Readings of one NVML call, which answers in thousandths."""
+
+    def __init__(self, call: Callable[[Any], int], handle: Any, period_s: float) -> None:
+        self._call, self._handle, self.period_s = call, handle, period_s
+        self.samples: list[Sample] = []
+        self.fault: str | None = None
+        self.failing = False
+
+    def sample(self, now: float) -> None:
+        try:
+            self.samples.append((now, self._call(self._handle) / 1000))
+            self.failing = False
+        except pynvml.NVMLError as error:
+            self.fault, self.failing = _explain(error), True
 
 
 class Gpu:
-    period_s = _COUNTER_PERIOD_S
+    """Sampling it reads its power. `counter` is sampled apart."""
+
+    period_s = 1.0
 
     def __init__(self, handle: Any, uuid: str) -> None:
         self._handle = handle
@@ -35,34 +55,35 @@ class Gpu:
             power_limit_watts=limit / 1000 if limit else None,
             shared=bool(mig and mig[0]),
         )
-        self._joules: list[Sample] = []
-        self._watts: list[Sample] = []
-        self._fault = "the GPU gave too few readings"
+        # One read of the counter takes the driver 4 ms of CPU, ten times one of power.
+        self.counter = _Series(pynvml.nvmlDeviceGetTotalEnergyConsumption, handle, period_s=10)
+        self._power = _Series(pynvml.nvmlDeviceGetPowerUsage, handle, self.period_s)
 
     def sample(self, now: float) -> None:
-        counted = self._read(pynvml.nvmlDeviceGetTotalEnergyConsumption, self._joules, now)
-        self._read(pynvml.nvmlDeviceGetPowerUsage, self._watts, now)
-        self.period_s = _COUNTER_PERIOD_S if counted else _POWER_PERIOD_S
+        self._power.sample(now)
+        self.period_s = 0.1 if self.counter.failing else self._power.period_s
 
-    def _read(self, call: Callable[[Any], int], samples: list[Sample], now: float) -> bool:
-        try:
-            thousandths = call(self._handle)
-        except pynvml.NVMLError as error:
-            self._fault = _explain(error)
-            return False
-        if thousandths:  # no running GPU draws nothing: a zero is a failed read
-            samples.append((now, thousandths / 1000))
-        return bool(thousandths)
-
-    def result(self, end: float) -> tuple[Device, Curve | None]:
-        power = accumulate(self._watts, end, _trapezoid, self._fault)
-        counter = accumulate(self._joules, end, _difference, self._fault, spare=power)
+    def result(self, end: float) -> Result:
+        watts = [sample for sample in self._power.samples if sample[1]]  # a zero is a failed read
+        power = accumulate(watts, end, _trapezoid, self._power.fault or "power read as zero")
+        fault = self.counter.fault or "the counter does not move"
         device = self.device.replace(integrated_joules=None if power.gaps else round(power.joules[-1], 6))
-        if len({joules for _, joules in self._joules}) > 1:
-            return device.replace(source="counter", counted=True), counter
-        if len(self._watts) > 1:
-            return device.replace(source="integrated", counted=True), power
-        return device.replace(reason=f"neither energy nor power can be read: {self._fault}"), None
+        counts = [joules for _, joules in self.counter.samples]
+        if len(set(counts)) > 1 or (len(counts) == 1 and not watts):
+            source, curve = "counter", accumulate(self.counter.samples, end, _difference, fault, guide=power)
+        elif watts:
+            source, curve = "integrated", power
+        else:
+            return device.replace(reason=f"neither power nor energy can be read: {fault}"), None
+        joules, check = curve.joules[-1], device.integrated_joules
+        if device.shared:
+            curve.doubts.append("is split by MIG, and its reading covers every slice")
+        if end < STABLE_S:
+            curve.doubts.append(f"was read for under {STABLE_S} s, which is too short to be exact")
+        # Power readings trail by a second, which shows when a window ends at another level than it began.
+        elif check and abs(joules - check) > MAX_DISAGREEMENT * joules + abs(watts[0][1] - watts[-1][1]):
+            curve.doubts.append(f"disagrees with itself: {joules:.0f} J by counter, {check:.0f} J by power readings")
+        return device.replace(source=source, counted=True), curve
 
     def processes(self) -> set[int]:
         return {process.pid for process in _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle) or ()}
@@ -79,7 +100,7 @@ def _difference(before: Sample, after: Sample) -> float | str:
 
 def _trapezoid(before: Sample, after: Sample) -> float | str:
     seconds = after[0] - before[0]
-    return seconds * (before[1] + after[1]) / 2 if seconds < 2.5 * _COUNTER_PERIOD_S else "power went unread"
+    return seconds * (before[1] + after[1]) / 2 if seconds < 2.5 else "power went unread"
 
 
 def open_gpus(wanted: list[str] | None) -> tuple[list[Gpu], list[Device]]:
@@ -116,7 +137,7 @@ def _open(index: int) -> Gpu | Device:
 
 def _find(name: str, boards: list[Gpu | Device]) -> Gpu | Device:
     """By index, by UUID or the start of one, or by a MIG slice's id."""
-    if name.isdecimal() and int(name) < len(boards):
+    if name.isdecimal() and len(name) < 4 and int(name) < len(boards):
         return boards[int(name)]
     uuid = name
     if name.startswith("MIG-GPU-"):  # older drivers: MIG-GPU-uuid/instance/instance

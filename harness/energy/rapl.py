@@ -1,11 +1,12 @@
 """CPU packages and DRAM, from the kernel's powercap tree."""
 
+import functools
 import os
 import re
 from pathlib import Path
 from typing import Literal
 
-from harness.energy.curve import Curve, Sample, accumulate
+from harness.energy.curve import Result, Sample, accumulate
 from harness.records.energy import Device
 
 IMPLAUSIBLE_WATTS = 2000
@@ -45,13 +46,11 @@ class Zone:
                     self._copies += before <= value <= _read(self._first_die._counter)
                 self._samples.append((now, value))
                 return
-            except PermissionError:
-                self._fault = NO_PERMISSION
             except (OSError, ValueError) as error:
                 self._fault = f"the counter cannot be read ({getattr(error, 'strerror', 'not a number')})"
 
-    def result(self, end: float) -> tuple[Device, Curve | None]:
-        if len(self._samples) < 2:
+    def result(self, end: float) -> Result:
+        if not self._samples:
             return self.device.replace(reason=self._fault), None
         curve = accumulate(self._samples, end, self._step, self._fault)
         if not curve.joules[-1] and not curve.gaps:
@@ -83,9 +82,11 @@ def open_zones() -> tuple[list[Zone], list[Device]]:
     except OSError:
         entries = []
     names: dict[str, str] = {}
-    zones: dict[str, Zone] = {}
+    seen: set[str] = set()
+    zones: list[Zone] = []
+    missing: list[Device] = []
     first_dies: dict[str, Zone] = {}
-    problem = "no RAPL zones; virtual machines and WSL2 have none, elsewhere try `sudo modprobe intel_rapl_msr`"
+    problem = "no RAPL zones, as in virtual machines and WSL2; on real hardware, try `sudo modprobe intel_rapl_msr`"
     # The mmio interface shows the same hardware again, so it comes last and loses.
     for entry in sorted(entries, key=lambda entry: ("mmio" in entry, entry)):
         try:
@@ -103,13 +104,20 @@ def open_zones() -> tuple[list[Zone], list[Device]]:
             kind, name = "dram", f"{names.get(entry.rpartition(':')[0], entry)}/dram"
         else:
             continue  # core and uncore are parts of their package
-        if name not in zones and name not in first_dies:
-            device = Device(id=name, kind=kind, model=_cpu_model() if kind == "cpu" else None)
-            # AMD shows one socket's counter once per die. Intel's dies have their own.
-            zones[name] = Zone(root / entry, device, first_dies.get(socket))
-            if kind == "cpu":
-                first_dies.setdefault(socket, zones[name])
-    return list(zones.values()), [] if first_dies else [Device(id="cpu", kind="cpu", reason=problem)]
+        if name in seen:
+            continue
+        seen |= {name, socket}
+        device = Device(id=name, kind=kind, model=_cpu_model() if kind == "cpu" else None)
+        if os.path.exists(counter := root / entry / "energy_uj") and not os.access(
+            counter, os.R_OK, effective_ids=True
+        ):
+            missing.append(device.replace(reason=NO_PERMISSION))
+            continue
+        # AMD shows one socket's counter once per die. Intel's dies have their own.
+        zones.append(Zone(root / entry, device, first_dies.get(socket)))
+        if kind == "cpu":
+            first_dies.setdefault(socket, zones[-1])
+    return zones, missing if missing or first_dies else [Device(id="cpu", kind="cpu", reason=problem)]
 
 
 def _read(path: str) -> int:
@@ -120,6 +128,7 @@ def _read(path: str) -> int:
         os.close(descriptor)
 
 
+@functools.cache
 def _cpu_model() -> str | None:
     try:
         with open("/proc/cpuinfo") as lines:

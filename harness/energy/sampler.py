@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 
@@ -12,28 +12,45 @@ class Sampled(Protocol):
     def sample(self, now: float) -> None: ...
 
 
-class Sampler:
-    """Reads everything at both edges of the window, and each at its own period between them."""
+class Schedule:
+    """Reads everything as the window opens and closes, and each part at its own period between."""
 
-    def __init__(self, parts: Sequence[Sampled], clock: Callable[[], float] = time.monotonic) -> None:
-        self._parts, self._clock = parts, clock
+    def __init__(self, parts: Sequence[Sampled]) -> None:
+        self._parts = parts
+        self._due = [0.0] * len(parts)
+        self.read_due(0.0)
+
+    @property
+    def next_s(self) -> float:
+        return min(self._due)
+
+    def read_due(self, now: float) -> None:
+        for index, part in enumerate(self._parts):
+            if self._due[index] <= now + 0.02:  # near enough to share one wake-up
+                part.sample(now)
+                self._due[index] = now + part.period_s
+
+    def close(self, now: float) -> None:
+        for part in self._parts:
+            part.sample(now)
+
+
+class Sampler:
+    def __init__(self, parts: Sequence[Sampled]) -> None:
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="energy sampler", daemon=True)
         self._error: Exception | None = None
-        self._began = clock()
-        for part in parts:
-            part.sample(0.0)
+        self._began = time.monotonic()
+        self._schedule = Schedule(parts)
+        self._thread = threading.Thread(target=self._run, name="energy sampler", daemon=True)
         self._thread.start()
 
+    def _now(self) -> float:
+        return time.monotonic() - self._began
+
     def _run(self) -> None:
-        due = [part.period_s for part in self._parts]
         try:
-            while not self._stopping.wait(min(due) - (self._clock() - self._began)):
-                now = self._clock() - self._began
-                for index, part in enumerate(self._parts):
-                    if due[index] <= now + 0.02:  # near enough to share one wake-up
-                        part.sample(now)
-                        due[index] = now + part.period_s
+            while not self._stopping.wait(self._schedule.next_s - self._now()):
+                self._schedule.read_due(self._now())
         except Exception as error:
             self._error = error
 
@@ -45,7 +62,5 @@ class Sampler:
             raise TimeoutError("a sensor stopped answering")
         if self._error:
             raise self._error
-        end = self._clock() - self._began
-        for part in self._parts:
-            part.sample(end)
+        self._schedule.close(end := self._now())
         return end

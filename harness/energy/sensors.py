@@ -4,8 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from harness.energy.curve import Sensor
-from harness.energy.rapl import GRANT, NO_PERMISSION, open_zones
+from harness.energy.curve import Result
+from harness.energy.rapl import GRANT, NO_PERMISSION, Zone, open_zones
+from harness.energy.sampler import Sampled, Schedule
 from harness.records.energy import Device
 
 if TYPE_CHECKING:
@@ -14,28 +15,36 @@ if TYPE_CHECKING:
 
 @dataclass
 class Sensors:
-    all: list[Sensor]
+    zones: list[Zone]
     missing: list[Device]
     gpus: list["Gpu"] = field(default_factory=list)
     driver: str | None = None
+
+    @property
+    def parts(self) -> list[Sampled]:
+        return [*self.zones, *(gpu.counter for gpu in self.gpus), *self.gpus]
+
+    def results(self, end: float) -> list[Result]:
+        read = [gpu.result(end) for gpu in self.gpus] + [zone.result(end) for zone in self.zones]
+        return read + [(device, None) for device in self.missing]
 
 
 def open_sensors(gpus: list[str] | None) -> Sensors:
     """Fresh sensors for one window. `gpus` is None for every visible GPU."""
     zones, missing = open_zones()
     if gpus == []:
-        return Sensors([*zones], missing)
+        return Sensors(zones, missing)
     import ctypes
 
     try:
         ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
-        no_driver = Device(id="gpu", kind="gpu", reason="no NVIDIA driver; only NVIDIA GPUs can be metered")
-        return Sensors([*zones], [no_driver, *missing])
+        no_driver = Device(id="gpu", kind="gpu", reason="no NVIDIA driver, and other GPUs cannot be metered")
+        return Sensors(zones, [no_driver, *missing])
     from harness.energy.nvml import driver_version, open_gpus
 
     boards, absent = open_gpus(gpus)
-    return Sensors([*boards, *zones], absent + missing, boards, driver_version())
+    return Sensors(zones, absent + missing, boards, driver_version())
 
 
 class SensorState(NamedTuple):
@@ -48,21 +57,21 @@ class SensorState(NamedTuple):
 def describe_sensors() -> list[SensorState]:
     """Reads each sensor twice, a quarter of a second apart."""
     sensors = open_sensors(None)
-    seconds = 0.25 if sensors.all else 0
-    for now in (0, seconds):
-        time.sleep(now)
-        for sensor in sensors.all:
-            sensor.sample(now)
+    schedule = Schedule(sensors.parts)
+    time.sleep(seconds := 0.25 if sensors.parts else 0)
+    schedule.close(seconds)
     states: list[SensorState] = []
-    for device, curve in [*(sensor.result(seconds) for sensor in sensors.all), *((m, None) for m in sensors.missing)]:
-        name = {"gpu": "GPU energy", "cpu": "CPU energy"}.get(device.id) or f"Energy of {device.id}"
-        if curve:
+    for device, curve in sensors.results(seconds):
+        name = "GPU energy" if device.kind == "gpu" else "CPU energy"
+        if device.id != device.kind:
+            name += f", {device.id[:12] if device.kind == 'gpu' else device.id}"
+        if curve and not curve.gaps:
             source = "energy counter" if device.source == "counter" else "power readings only"
             notes = [device.model, source, "shared by MIG slices" * device.shared]
             notes.append(device.reason and f"not counted, as {device.reason}")
             states.append(SensorState(name, True, ", ".join(filter(None, notes)), None))
             continue
-        detail, _, fix = (device.reason or "").partition("; ")
+        detail, _, fix = (curve.gaps[0].reason if curve else device.reason or "").partition("; ")
         if device.reason == NO_PERMISSION:
             fix = "" if any(state.fix == GRANT for state in states) else GRANT
         states.append(SensorState(name, False, detail, fix or None))

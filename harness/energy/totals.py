@@ -4,41 +4,41 @@ from collections import Counter
 from collections.abc import Sequence
 from math import fsum
 
-from harness.energy.curve import Curve
+from harness.energy.curve import Curve, Result
 from harness.records.energy import Device, Measured, Timeline
 
 MAX_GAP_SHARE = 0.01
-MAX_DISAGREEMENT = 0.1
-STABLE_S = 5  # a GPU's counter moves about ten times a second, and its power reading lags by one
+MAX_GAPS = 20
 TIMELINE_STEPS = 120
 
 
-def total(results: Sequence[tuple[Device, Curve | None]], seconds: float, needed: Sequence[Device]) -> Measured:
-    """`needed` are the devices without which a total would mislead."""
-    devices = [
-        device.replace(joules=round(curve.joules[-1], 6), gaps=curve.gaps[:20]) if curve else device
-        for device, curve in results
-    ]
-    counted = [(device, curve) for device, curve in results if curve and device.counted]
-    measured = Measured(duration_s=round(seconds, 6), devices=devices)
-    if lacking := [device for device in needed if not device.counted]:
-        fix = ". If it runs on the CPU, set `gpus = []` on its tier" * (lacking[0].id == "gpu")
-        return measured.replace(reason=f"the model's energy cannot be read. {_reasons(lacking)}{fix}")
-    if not counted:
-        return measured.replace(reason=f"no sensor can be read. {_reasons(devices)}")
-    curves = [curve for _, curve in counted]
-    measured = measured.replace(hardware=_hardware([device for device, _ in counted]))
-    warnings = []
-    for device, curve in counted:
-        holes = [gap for gap in curve.gaps if not gap.filled]
-        unread = fsum(gap.end_s - gap.start_s for gap in holes)
-        if holes:
-            warnings.append(f"{device.id} lacks {unread:.1f} s of {seconds:.1f} s: {holes[0].reason}")
-        if unread > MAX_GAP_SHARE * seconds:
-            return measured.replace(reason=f"the reading is incomplete. {warnings[-1]}")
-        warnings += _doubts(device, curve.joules[-1], seconds)
-    joules = round(fsum(curve.joules[-1] for curve in curves), 6)
-    return measured.replace(joules=joules, warnings=warnings, timeline=_timeline(curves, seconds))
+def total(results: Sequence[Result], seconds: float) -> Measured:
+    devices, curves = [], []
+    warnings: list[str] = []
+    incomplete: list[str] = []
+    for device, curve in results:
+        if curve:
+            holes = [gap for gap in curve.gaps if not gap.filled]
+            unread = fsum(gap.end_s - gap.start_s for gap in holes)
+            lack = [f"{device.id} lacks {unread:.1f} s of {seconds:.1f} s: {holes[0].reason}"] if holes else []
+            whole = unread <= MAX_GAP_SHARE * seconds
+            device = device.replace(joules=round(curve.joules[-1], 6) if whole else None, gaps=curve.gaps[:MAX_GAPS])
+            if device.counted:
+                curves.append(curve)
+                (warnings if whole else incomplete).extend(lack)
+                warnings += [f"{device.id} {doubt}" for doubt in curve.doubts]
+        devices.append(device)
+    if not curves:
+        return Measured(reason=f"no sensor can be read. {reasons(devices)}", devices=devices)
+    return Measured(
+        joules=None if incomplete else round(fsum(curve.joules[-1] for curve in curves), 6),
+        reason=f"the reading is incomplete. {incomplete[0]}" if incomplete else None,
+        hardware=_hardware([device for device in devices if device.counted]),
+        warnings=warnings,
+        duration_s=round(seconds, 6),
+        devices=devices,
+        timeline=_timeline(curves, seconds),
+    )
 
 
 def less_idle(measured: Measured, idle: Measured | None) -> Measured:
@@ -46,7 +46,6 @@ def less_idle(measured: Measured, idle: Measured | None) -> Measured:
         return measured
     if idle is None:
         return measured.replace(net_reason="no idle baseline was taken")
-    measured = measured.replace(idle_s=idle.duration_s)
     if idle.joules is None or idle.disturbed or not idle.duration_s:
         return measured.replace(net_reason=f"the idle baseline is unusable: {idle.reason or idle.disturbed[0]}")
     watts = {device.id: (device.joules or 0) / idle.duration_s for device in idle.devices if device.counted}
@@ -55,24 +54,15 @@ def less_idle(measured: Measured, idle: Measured | None) -> Measured:
     idle_watts = round(fsum(watts.values()), 6)
     return measured.replace(
         idle_watts=idle_watts,
+        idle_s=idle.duration_s,
         net_joules=round(measured.joules - idle_watts * measured.duration_s, 6),
         devices=[d.replace(idle_watts=round(watts[d.id], 6)) if d.counted else d for d in measured.devices],
     )
 
 
-def _reasons(devices: Sequence[Device]) -> str:
+def reasons(devices: Sequence[Device]) -> str:
     kinds = ((device.kind == "gpu", device.reason) for device in devices)
     return ". ".join(dict.fromkeys(f"{'GPU' if gpu else 'CPU'}: {reason}" for gpu, reason in kinds))
-
-
-def _doubts(device: Device, joules: float, seconds: float) -> list[str]:
-    doubts = [f"{device.id} is split by MIG, and its reading covers every slice"] * device.shared
-    check = device.integrated_joules
-    if device.kind == "gpu" and seconds < STABLE_S:
-        doubts.append(f"{device.id} was read for under {STABLE_S} s, which is too short to be exact")
-    elif check is not None and abs(joules - check) > MAX_DISAGREEMENT * joules:
-        doubts.append(f"{device.id} disagrees with itself: {joules:.0f} J by counter, {check:.0f} J by power readings")
-    return doubts
 
 
 def _hardware(devices: Sequence[Device]) -> str:

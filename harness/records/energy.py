@@ -50,7 +50,7 @@ class Device(Record):
     power_limit_watts: Amount | None = None
     shared: bool = False  # a MIG board, whose reading covers every slice
     source: Literal["counter", "integrated", "unavailable"] = "unavailable"
-    joules: Amount | None = None  # without what its unfilled gaps hide
+    joules: Amount | None = None  # null when unfilled gaps hide too much
     integrated_joules: Amount | None = None  # a GPU's power readings, summed as a cross-check
     idle_watts: Amount | None = None
     counted: bool = False  # it is part of the total

@@ -28,15 +28,16 @@ def rates_for(model: str, size: Size | None = None, override: TierEnergy | None 
     central = override.central or (rates.central if rates else None)
     if central is None:
         return None
-    low = override.low or _each(min, rates.low if rates else central, central)
-    high = override.high or _each(max, rates.high if rates else central, central)
+    # The sheet's figures give way to the tier's, so that the range stays in order.
+    if not override.central:
+        central = _each(max, central, override.low or central)
+        central = _each(min, central, override.high or central)
     return EnergyRates(
         size=rates.size if rates else None,
         source="tier",
-        low=low,
-        # The sheet's figures give way to the tier's, so that the range stays in order.
-        central=override.central or _each(min, _each(max, central, low), high),
-        high=high,
+        low=override.low or _each(min, rates.low if rates else central, central),
+        central=central,
+        high=override.high or _each(max, rates.high if rates else central, central),
         index=override.index or (rates.index if rates else None),
     )
 
