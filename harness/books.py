@@ -24,7 +24,7 @@ from harness.traces.sanitize import sanitize
 from harness.traces.store import save_trace, trace_path
 
 RESERVE_BYTES = 1 << 20  # set aside before an attempt starts, for its compressed trace
-FULL_BELOW_BYTES = 1 << 20
+FULL_BELOW_BYTES = 16 << 20
 
 
 class Entry(Record):

@@ -1,7 +1,7 @@
 """Two sets of attempts side by side on the tasks that they share, and whether the second is significantly worse."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import comb, exp, fsum, log, prod, sqrt
 from statistics import NormalDist, fmean
 
@@ -27,7 +27,7 @@ class Change:
     figure: str
     before: float | None = None
     after: float | None = None
-    change: Estimate = Estimate()  # after − before for the pass rate, and after ÷ before for the others
+    change: Estimate = field(default_factory=Estimate)  # after − before for the pass rate, else after ÷ before
     p_value: float | None = None  # one-sided, that it is no worse; adjusted for the number of figures tested
     regression: bool = False
 

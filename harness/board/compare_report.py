@@ -16,6 +16,7 @@ class Comparison:
     after: str
     pairings: list[Pairing]
     notes: list[str]
+    never_ran: list[str]  # on the second side, for infrastructure errors
 
     @property
     def title(self) -> str:
@@ -29,6 +30,8 @@ class Comparison:
     def conclusion(self) -> str:
         if self.regressions:
             return f"Significant regression in {'; '.join(self.regressions)}."
+        if self.never_ran:
+            return f"Nothing but infrastructure errors for {', '.join(self.never_ran)}."
         return "No significant regression." if self.before else "This is the plan's first finished sweep."
 
 
@@ -96,6 +99,10 @@ def junit(comparison: Comparison) -> bytes:
             elif change.p_value is None:
                 ElementTree.SubElement(case, "skipped", message=result)
         ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_printable, remarks(pairing)))
+    if comparison.never_ran:
+        suite = ElementTree.SubElement(root, "testsuite", name="sweep", tests="1", failures="0", errors="1")
+        case = ElementTree.SubElement(suite, "testcase", classname="sweep", name="Every task ran")
+        ElementTree.SubElement(case, "error", message=", ".join(comparison.never_ran))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 

@@ -84,7 +84,7 @@ class Machine:
     def __init__(self, lineup: Lineup, wanted: Iterable[Slot], traces: Path) -> None:
         self._lineup, self._traces, plan = lineup, traces, lineup.plan
         self._server, self._serving = ExitStack(), ""
-        pairs = dict.fromkeys((slot.task, slot.tier) for slot in wanted)
+        pairs = {(slot.task, slot.tier): slot for slot in wanted}
         tasks = {name: lineup.tasks[name] for name, _ in pairs}
         agents = {name: lineup.agents[name] for _, name in pairs}
         routes = {name: route_for(a, lineup.config, plan.cap_usd, scripted=plan.scripted) for name, a in agents.items()}
@@ -106,8 +106,10 @@ class Machine:
         }
         self._tasks = {name: prepare_task(task, self.sandbox) for name, task in tasks.items()}
         # Tasks that have the same tools need one look between them.
-        for (tier, _), task in {(tier, self._tasks[task].baseline.toolchain): task for task, tier in pairs}.items():
-            check_program(self.sandbox, self._entrants[tier], self._tasks[task])
+        for slot in {
+            (tier, self._tasks[task].baseline.toolchain): slot for (task, tier), slot in pairs.items()
+        }.values():
+            check_program(self.sandbox, self._entrant(slot), self._tasks[slot.task])
 
     def ready(self, handle: Handle) -> None:
         for folder in (self._traces, state_dir(), cache_dir()):
@@ -138,7 +140,7 @@ class Machine:
     @contextmanager
     def attempt(self, claim: Claim) -> Iterator[Attempt]:
         slot = claim.slot
-        task, entrant = self._tasks[slot.task], replace(self._entrants[slot.tier], agent=self._lineup.agent(slot))
+        task, entrant = self._tasks[slot.task], self._entrant(slot)
         with ExitStack() as script:
             if self._lineup.plan.scripted:
                 entrant = script.enter_context(on_script(entrant, applying(task.fix_patch)))
@@ -152,6 +154,9 @@ class Machine:
     def close(self) -> None:
         self.stop_server()
         self._in_use.close()
+
+    def _entrant(self, slot: Slot) -> Entrant:
+        return replace(self._entrants[slot.tier], agent=self._lineup.agent(slot))
 
 
 def path_of(claim: Claim, traces: Path) -> Path:

@@ -9,7 +9,7 @@ from harness.records.errors import InputError, suggestion
 from harness.records.sweep import Claim, Plan, Slot
 from harness.system.files import cache_key
 from harness.tasks.catalog import select_tasks
-from harness.workflows.entrants import route_for
+from harness.workflows.entrants import keyless_route
 
 MAX_ATTEMPTS = 200_000
 # How a machine reaches a model, which may differ between boxes and be put right in the middle of a sweep.
@@ -25,12 +25,11 @@ class Lineup:
         self.agents = {name: find_agent(name, self.config) for name in plan.tiers}
         if (size := len(self.tasks) * len(self.agents) * len(plan.rounds)) > MAX_ATTEMPTS:
             raise InputError(f"That makes {size:,} attempts, and a sweep may have {MAX_ATTEMPTS:,}. Split the plan.")
-        routes = {
-            name: route_for(agent, self.config, plan.cap_usd, scripted=True) for name, agent in self.agents.items()
-        }
+        models = {name: agent for name, agent in self.agents.items() if not agent.adapter.control}
+        routes = {name: keyless_route(agent, self.config, plan.cap_usd) for name, agent in models.items()}
         # None where nothing is paid.
-        self.caps = {name: route.cap_usd if route else None for name, route in routes.items()}
-        self.providers = {name: _provider(route) for name, route in routes.items() if route}
+        self.caps = {name: routes[name].cap_usd if name in routes else None for name in self.agents}
+        self.providers = {name: _provider(route) for name, route in routes.items()}
         for name in plan.provider_jobs.keys() - self.providers.values():
             raise InputError(
                 f"provider_jobs: no tier of the plan uses {name!r}. {suggestion(name, set(self.providers.values()))}"

@@ -1,0 +1,45 @@
+"""harness compare"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from harness.board import compare_report as report
+from harness.cli.output import json_option, print_json, print_table, say
+from harness.records.errors import CheckFailed, InfraError
+from harness.workflows.compare import compare_named
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("compare")
+@click.argument("before")
+@click.argument("after", required=False)
+@click.option("--markdown", type=_FILE, help="Also write the report to this file.")
+@click.option("--junit", type=_FILE, help="Also write JUnit XML to this file.")
+@json_option
+def command(before: str, after: str | None, markdown: Path | None, junit: Path | None, as_json: bool) -> None:
+    """Set two sweeps or tiers side by side on their shared tasks. Exits 1 on a significant regression.
+
+    Each side is a sweep's id or the start of it, a tier, a folder of traces, or a plan file, which stands for its
+    last sweep. SIDE:TIER narrows it to one tier. A plan file alone compares its last two sweeps.
+    """
+    comparison = compare_named(before, after)
+    for path, data in ((markdown, report.markdown(comparison).encode()), (junit, report.junit(comparison))):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+    if as_json:
+        print_json({**asdict(comparison), "regressions": comparison.regressions})
+    else:
+        say("\n".join([comparison.title, *comparison.notes]))
+        for pairing in comparison.pairings:
+            say(f"\n{report.heading(pairing, first=not comparison.before)}")
+            print_table(report.HEADERS, map(report.cells, pairing.changes), right=report.HEADERS[1:-1])
+            for remark in report.remarks(pairing):
+                say(remark)
+    if comparison.regressions or comparison.never_ran:
+        raise (CheckFailed if comparison.regressions else InfraError)(comparison.conclusion)
+    if not as_json:
+        say(f"\n{comparison.conclusion}")
