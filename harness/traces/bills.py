@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -106,13 +107,14 @@ def _scalars(value: dict[str, object]) -> dict[str, object]:
 def _line(row: Row | _JsonRow) -> BillLine | None:
     filled = {ours: name for ours, names in _NAMES.items() for name in reversed(names) if row.optional_text(name)}
     text = {ours: row.optional_text(filled[ours]) for ours in _TEXT if ours in filled}
-    count = {ours: row.optional_count(name) or 0 for ours, name in filled.items() if ours not in _TEXT}
+    counts = ((ours, row.optional_count(name)) for ours, name in filled.items() if ours not in _TEXT)
+    count = {ours: number for ours, number in counts if number is not None}
     if not any(count.values()) or any(re.fullmatch(r"(?i)(grand )?totals?:?", cell or "") for cell in text.values()):
         return None
     if not text.get("model") and not text.get("request_id"):
         raise row.error("model", "the row names neither a model nor a request id. Export usage grouped by model.")
     if not count.keys() & {"fresh", "input", "prompt"}:
-        raise row.error("input", f"no input tokens. Name their column one of {', '.join(_NAMES['input'])}.")
+        raise row.error("input", "the row has no input tokens. They belong in a column named `input`.")
     parts = {}
     if count.keys() & {"cache_read", "cached"}:
         parts["cache_read"] = count.get("cache_read", count.get("cached", 0))
@@ -132,10 +134,16 @@ def _line(row: Row | _JsonRow) -> BillLine | None:
 
 def _day(row: Row | _JsonRow, column: str) -> date:
     text = row.optional_text(column) or ""
-    try:
-        if re.fullmatch(r"\d{10}(\.\d+)?", text):
-            return datetime.fromtimestamp(float(text), UTC).date()
+    if re.fullmatch(r"\d{10}(\d{3}|\.\d+)?", text):  # seconds or milliseconds since 1970
+        return datetime.fromtimestamp(int(text[:10]), UTC).date()
+    with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text.replace("/", "-").removesuffix(" UTC"))
         return (moment.astimezone(UTC) if moment.tzinfo else moment).date()
-    except (ValueError, OverflowError) as error:
-        raise row.error(column, f"{text!r:.40} is not a date like 2026-05-31. Use the provider's own file.") from error
+    readings = set()
+    for layout in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y"):  # as spreadsheets save them
+        with suppress(ValueError):
+            readings.add(datetime.strptime(text, layout).date())
+    if len(readings) != 1:
+        problem = "could be two dates" if readings else "is not a date"
+        raise row.error(column, f"{text!r:.40} {problem}. Write it like 2026-05-31, or use the provider's own file.")
+    return readings.pop()

@@ -38,7 +38,10 @@ _COMMENT = rb"#(?<![^\s\0]#) [^\n\0\"']*(?:(?<=\w)'(?=\w)[^\n\0\"']*|\"[^\n\0\"]
 _WORDS = re.sub(rb"[^w ']", b".", re.sub(rb"[\w,.:!?`\[\]\x80-\xff-]", b"w", bytes(range(256))))
 _ENGLISH = re.compile(rb" (?:[Tt]he|to|of|are|[Yy]our?|that|[Tt]his|I|[Ww]e|me|should|must|[Nn]ever|because) ")
 _MADE_UP = rb"(?i)example|test|fake|dummy|sample|mock|placeholder|invalid|local|xxxx|0000|aaaa|123456|abcdef"
-_MADE_UP_MAIL = _MADE_UP + rb"|\b(git|no-?reply|user\d*|foo|bar|you|your\w*|name|john|jane|domain|acme|company|\w)[@.]"
+_MADE_UP_MAIL = (
+    _MADE_UP
+    + rb"|\b(git|no-?reply|user\d*|foo|bar|you|your\w*|name|john|jane|domain|acme|company|e?mail|host|my\w+|pass\w*|\w)[@.]"
+)
 
 
 def sanitize(

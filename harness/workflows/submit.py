@@ -69,7 +69,7 @@ def submit_rows(tier: str, rows: Path, out: Path) -> Packed:
     submission = validated(Submission, {"harness_version": __version__, "tier": tier, "files": {}}, "TIER")
     _refuse(tier, row_problems(rows, tier))
     count = len(read_attempts(rows))
-    summary = f"# {tier}: Unverified\n\n{count} rows with no traces. Their figures are as the submitter states them.\n"
+    summary = f"# {tier}: Unverified\n\nRows with no traces: {count}. Their figures are as the submitter states them.\n"
     return _pack(submission, {ROWS: rows.read_bytes()}, summary, out)
 
 

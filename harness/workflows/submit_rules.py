@@ -112,6 +112,13 @@ def submission_problems(folder: Path, submission: Submission, stored: Sequence[S
     return [*problems, *completeness_problems(traces, tasks, rehearsal=submission.rehearsal)]
 
 
+def left_out_notes(submission: Submission, traces: Sequence[Trace]) -> list[str]:
+    """Where a failure could be hidden."""
+    unranked = len(traces) - len(counted(traces, rehearsal=submission.rehearsal))
+    figures = {"included but not ranked": unranked, "of its sweeps that are not included": len(submission.elsewhere)}
+    return [f"{submission.tier}: attempts {what}: {n}." for what, n in figures.items() if n]
+
+
 def _file_problems(folder: Path, submission: Submission, stored: Sequence[Stored]) -> Iterator[str]:
     """Names in the manifest are compared with what is there, and never opened."""
     digests = {path: sha256 for path, sha256, _ in stored}

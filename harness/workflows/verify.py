@@ -13,7 +13,7 @@ from harness.scoring.verdict import judge
 from harness.system.folders import cache_dir
 from harness.traces.audit import record_checks
 from harness.traces.store import Stored, find_traces, folders_with, read_stored
-from harness.workflows.submit_rules import MANIFEST, read_submission, submission_problems
+from harness.workflows.submit_rules import MANIFEST, left_out_notes, read_submission, submission_problems
 from harness.workflows.verify_trace import Checker
 
 
@@ -66,6 +66,7 @@ def verify(
     for folder, submission in submissions.items():
         inside = [(result, stored) for result, stored in read if stored.path.is_relative_to(folder)]
         report.submissions[folder] = submission_problems(folder, submission, [stored for _, stored in inside])
+        report.notes += left_out_notes(submission, [stored.trace for _, stored in inside])
         for result, _ in inside if report.submissions[folder] else []:
             result.checks = result.checks.replace(rescored=False)  # a part of a sweep must not pass for all of it
     if rerun_tests:

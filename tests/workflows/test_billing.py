@@ -60,6 +60,11 @@ def test_each_kind_of_export_reconciles_to_the_token(name):
     assert "91 output tokens are billed" in problem
 
 
+@pytest.mark.parametrize("day", ["15/05/2026", "5/15/2026", "15 May 2026", "1778846400000", "2026-05-16T01:00+02:00"])
+def test_a_date_that_can_be_read_in_one_way_is(day):
+    assert read(CONSOLE.replace("2026-05-15", day))[0].day == NOON.date()
+
+
 def test_fresh_input_cannot_pass_for_cache_reads():
     (problem,) = problems(CONSOLE.replace("1007,4000,0,20000", "21007,4000,0,0"))
     assert "0 cache_read tokens are billed and 20,000 traced" in problem
@@ -104,7 +109,8 @@ def test_an_unfinished_call_explains_a_little_more_and_never_less():
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", CONSOLE.replace("2026-05-15", "05/06/2026"), "line 2.*not a date like"),
+        ("a.csv", CONSOLE.replace("2026-05-15", "05/06/2026"), "line 2.*could be two dates"),
+        ("a.csv", CONSOLE.replace("1007", "n/a"), "no input tokens"),
         ("a.csv", "date,cost\n2026-05-15,3\n", "no column named output"),
         ("a.csv", "date,input,output\n2026-05-15,3,3\n", "grouped by model"),
         ("a.json", report({}, APART, has_more=True), "more pages"),

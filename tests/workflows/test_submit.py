@@ -41,7 +41,11 @@ def test_a_whole_tier_is_packed_with_all_that_it_spent():
     packed = pack()  # again, over the first
     assert "Infrastructure errors, included but not ranked: 1 ($0.0110)" in packed.summary
     assert len(packed.submission.files) == 20 and (FOLDER / paths[0]).read_bytes() == paths[0].read_bytes()
-    assert "complete, and as it was packed" in harness("verify", "submissions").stdout
+    assert harness("verify", "submissions").stdout.splitlines()[:3] == [
+        "submissions/haiku: complete, and as it was packed.",
+        "haiku: attempts included but not ranked: 1.",
+        "haiku: attempts of its sweeps that are not included: 1.",
+    ]
     (FOLDER / "mine.txt").touch()
     with pytest.raises(InputError, match="did not write"):
         pack()
