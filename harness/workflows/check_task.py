@@ -15,6 +15,7 @@ from harness.tasks.prepare import PreparedTask, prepare_task
 from harness.tasks.report import pull_number, strip_fix
 from harness.tasks.snapshot import snapshot
 from harness.workflows.inspect_sandbox import inspect_sandbox
+from harness.workflows.review_report import report as review_report
 from harness.workflows.trials import Progress, find_tests, run_trials
 
 MAX_AGE_DAYS, MIN_STARS, MAX_IDLE_DAYS = 30, 500, 365
@@ -112,11 +113,12 @@ def _report_leaks(task: Task) -> list[str]:
 def _admission(task: Task) -> list[Rule]:
     now, filed = datetime.now(UTC), task.manifest.filed
     age = (now.date() - filed).days if filed else None
+    reviewed = review_report([]).tasks.get(task.id, "not reviewed")
     recent = f"filed at most {MAX_AGE_DAYS} days ago"
     rules = [
         Rule(recent, None, "no `filed` date") if age is None else Rule(recent, age <= MAX_AGE_DAYS, f"{age} days ago"),
         Rule("filed after the model's training cutoff", None, "each attempt's trace says"),
-        Rule("two reviewers agree", None, "`harness review` says"),
+        Rule("two reviewers admit it", {"admitted": True, "dropped": False}.get(reviewed), reviewed),
     ]
     names = f"at least {MIN_STARS} stars", "maintained", "permissive licence"
     try:

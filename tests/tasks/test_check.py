@@ -1,0 +1,120 @@
+"""task check and task mine."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from tests.support import harness, harness_json
+from tests.tasks.rig import BUGGY, FIXED, NEW_TESTS, OLD_TESTS, QUICK, attempt, edit, manifest
+
+pytestmark = pytest.mark.slow
+CHECK = ("task", "check", "t", "--sandbox", "host", "--repeats", "2")
+
+
+def test_the_samples_are_sound():
+    checked = harness_json("task", "check", "samples", "--sandbox", "host", "--repeats", "2")["tasks"]
+    assert [task["problems"] + task["notes"] for task in checked] == [[], [], []]
+    assert not Path("tasks").exists()
+
+
+def test_every_problem_is_reported_at_once(repo):
+    commit = repo.with_fix()
+    repo.add(*QUICK)
+    Path("tasks/t/issue.md").write_text(f"As in #7 and {commit[:8]}.")
+    edit("tasks/t/task.toml", "fail_to_pass = [", 'fail_to_pass = ["tests.test_calc::test_zero", "gone",')
+    copy = f"mkdir -p $HARNESS_ENV/x && git -C {repo.path} show HEAD:calc.py > $HARNESS_ENV/x/calc.py"
+    edit("tasks/t/task.toml", "setup = []", f'setup = ["{copy}"]')
+    said = harness(*CHECK, expect=1).stdout
+    for problem in (
+        "x/calc.py in the sandbox holds the fix to calc.py",
+        "the report holds a commit id",
+        "the report holds the pull request's number",
+        "do not pass with the merged fix: gone",
+        "pass before the fix: tests.test_calc::test_zero",
+    ):
+        assert problem in said
+    assert "could read the fix" in repo.add("--setup", copy, "--sandbox", "host", name="u", expect=1).stderr
+
+
+def test_a_flaky_test_is_dropped_and_listed(repo, tmp_path):
+    runs = tmp_path / "runs"
+    fickle = f"""
+
+def test_fickle():
+    with open({str(runs)!r}, "a") as runs:
+        runs.write("x")
+        assert runs.tell() != 7
+"""
+    repo.with_fix(NEW_TESTS + fickle)
+    repo.add(*QUICK)
+    assert "tests.test_calc::test_fickle" in manifest()["tests"]["pass_to_pass"]
+    edit("tasks/t/task.toml", "format = 1", "# my note\nformat = 1")
+    assert "flaky: tests.test_calc::test_fickle" in harness(*CHECK).stdout
+    tests = manifest()["tests"]
+    assert (tests["flaky"], tests["pass_to_pass"]) == (["tests.test_calc::test_fickle"], ["tests.test_calc::test_zero"])
+    assert "# my note" in Path("tasks/t/task.toml").read_text()
+
+
+def test_admission_rules_are_reported_and_unknown_without_the_api(repo, github):
+    repo.commit("Start", {"calc.py": BUGGY})
+    merged = repo.commit("Fix", {"calc.py": FIXED})
+    now = datetime.now(UTC).isoformat()
+    harness("task", "add", "t", github.pull(repo, merged, [merged], created_at=now), *QUICK)
+
+    def rules():
+        return [rule["holds"] for rule in harness_json(*CHECK)["tasks"][0]["admission"]]
+
+    assert rules() == [True, None, None, None, None, None]
+    facts = {"stargazers_count": 499, "archived": False, "pushed_at": now, "license": {"spdx_id": "AGPL-3.0"}}
+    github.answers["/repos/acme/calc"] = facts
+    assert rules() == [True, None, None, False, True, False]
+
+
+def test_an_attempt_on_a_task_from_before_the_training_cutoff_is_flagged(repo):
+    repo.commit("Start", {"calc.py": BUGGY})
+    repo.commit("Fix", {"calc.py": FIXED})
+    repo.add(*QUICK)
+    for cutoff, flagged in (("2026-04-30", False), ("2026-05-02", True)):
+        Path("harness.toml").write_text(f'[tiers.mine]\nadapter = "noop"\ntraining_cutoff = {cutoff}\n')
+        assert attempt("t", "mine", "--sandbox", "host")["predates_cutoff"] is flagged
+
+
+@pytest.mark.docker
+def test_mining_keeps_the_fixes_that_hold_and_sets_up_once(repo, github):
+    def test_of(name):
+        return {f"tests/test_{name}.py": f"import {name}\n\n\ndef test_it():\n    assert {name}.VALUE == 1\n"}
+
+    repo.commit("Start", {"calc.py": BUGGY, "one.py": "VALUE = 0", "tests/test_calc.py": OLD_TESTS})
+    repo.commit("Fix too early", {"early.py": "VALUE = 1", **test_of("early")})
+    repo.now = datetime(2026, 6, 1, tzinfo=UTC)
+    first = repo.commit("Fix add", {"calc.py": FIXED, "tests/test_calc.py": NEW_TESTS})
+    repo.commit("Fix a typo", {"calc.py": FIXED + "\n"})
+    repo.commit("feat: handle two", {"two.py": "VALUE = 1", **test_of("two")})
+    repo.commit("Fix a test", {"tests/test_calc.py": NEW_TESTS + "\n"})
+    repo.commit("Fix nothing", {"calc.py": FIXED, "tests/test_calc.py": NEW_TESTS})
+    second = repo.commit("Make it one", {"one.py": "VALUE = 1", **test_of("one")})
+    github.issue(3, "It is 0.")
+    github.pull(repo, second, [second], body="Fixes #3", labels=[{"name": "Bug"}])
+    for commit in repo.git("rev-list", "HEAD^").split():
+        github.answers[f"/repos/acme/calc/commits/{commit}/pulls"] = []
+
+    arguments = ("task", "mine", "https://github.com/acme/calc", "--since", "2026-06-01", "--json")
+    done = harness(*arguments)
+    assert [mined["task"] or mined["rejected"] for mined in json.loads(done.stdout)["commits"]] == [
+        f"calc-{first[:8]}",
+        "it changes no test",
+        "it does not read as a fix",
+        "it changes no source file",
+        "no test fails before the fix and passes after it, every time",
+        f"calc-{second[:8]}",
+    ]
+    images = {json.loads(path.read_text())["image"] for path in Path("tasks").glob("*/resolved.json")}
+    assert len(images) == 1
+    assert [task["draft"] for task in harness_json("task", "list", "calc")["tasks"]].count(True) == 1
+    assert attempt(f"calc-{second[:8]}", "reference")["verdict"] == "pass"
+
+    github.answers.clear()
+    again = harness(*arguments)
+    assert again.stderr.count("Going on with git alone") == 1 and again.stderr.count("already") == 2
