@@ -39,8 +39,8 @@ _WORDS = re.sub(rb"[^w ']", b".", re.sub(rb"[\w,.:!?`\[\]\x80-\xff-]", b"w", byt
 _ENGLISH = re.compile(rb" (?:[Tt]he|to|of|are|[Yy]our?|that|[Tt]his|I|[Ww]e|me|should|must|[Nn]ever|because) ")
 _MADE_UP = rb"(?i)example|test|fake|dummy|sample|mock|placeholder|invalid|local|xxxx|0000|aaaa|123456|abcdef"
 _MADE_UP_MAIL = (
-    _MADE_UP
-    + rb"|\b(git|no-?reply|user\d*|foo|bar|you|your\w*|name|john|jane|domain|acme|company|e?mail|host|my\w+|pass\w*|\w)[@.]"
+    _MADE_UP + rb"|\b(git|no-?reply|user\d*|foo|bar|you|your\w*|my\w+|name|john|jane|pass\w*|\w"
+    rb"|domain|acme|company|e?mail|host)[@.]"
 )
 
 

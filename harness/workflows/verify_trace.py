@@ -91,8 +91,10 @@ class Checker:
                     break
 
     def _known_prices(self, trace: Trace, call: Call, tokens: Tokens) -> Iterator[Price | None]:
-        """The sheet's or this folder's, as the attempt began or ended: a price may change in between."""
-        own = self.config.prices
+        """The sheet's, the adapter's or this folder's, as the attempt began or ended: a price may change in between."""
+        adapters = (agent.adapter for agent in self.agents.values() if agent.tier.adapter == trace.tier.adapter)
+        reported = next((adapter.reported for adapter in adapters), None)
+        own = (reported.prices if reported else {}) | self.config.prices
         if trace.tier.local:
             found = route_price(Route(None, trace.tier.model, prices=own, local=True), call.model, tokens)
             yield found[0] if found else None

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.agents.tiers import all_agents
 from harness.records.calls import Price
+from harness.records.config import Config
 from harness.records.energy import Device, Measured
 from harness.records.trace import Limits
 from harness.scoring.energy_rates import rates_for
@@ -94,6 +96,16 @@ def test_a_price_of_ones_own_needs_the_keepers_consent():
     assert "calls[0].price.input: the trace says 0.5, the price sheet 1.0" in verify([path]).traces[0].problems
     Path("harness.toml").write_text(f'[prices."{MODEL}"]\ninput = 0.5\noutput = 1\n')
     assert verify([path]).ok
+
+
+def test_a_reported_adapters_prices_hold_for_that_adapter_alone():
+    agent = next(a for a in all_agents(Config()).values() if a.adapter.reported and a.adapter.reported.prices)
+    model, price = next(iter(agent.adapter.reported.prices.items()))
+    calls = [priced_call("r").replace(model=model, requested_model=model, price=price)]
+    energy = honest().energy.replace(rates={model: rates} if (rates := rates_for(model)) else {})
+    trace = honest(calls=calls, energy=energy)
+    assert problems(trace)
+    assert not problems(trace.replace(attempt="a2", tier=trace.tier.replace(adapter=agent.tier.adapter)))
 
 
 def test_a_long_prompt_cannot_take_a_short_ones_price():
