@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness import __version__
-from harness.agents.launch import Launch, agent_job
+from harness.agents.launch import Launch, agent_job, put_back_hidden
 from harness.agents.login import Login
 from harness.agents.programs import cli_version
 from harness.agents.tiers import Agent
@@ -163,6 +163,7 @@ class Attempt:
         return ("agent_error", f"it exited with {ended.exit_code}") if ended.exit_code else ("completed", None)
 
     def _capture(self, trace: Trace, workspace: Workspace) -> Trace:
+        put_back_hidden(self.entrant.agent.adapter, self.task.baseline.tree, workspace.tree)
         changes = capture(workspace, self.task.fix)
         trace = trace.with_patch(changes.patch).replace(changed_files=changes.paths)
         if changes.too_large:

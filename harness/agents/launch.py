@@ -1,8 +1,10 @@
 """From an adapter's description to the job that starts it."""
 
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from harness.agents.tiers import Agent
 from harness.records.config import Adapter, Additions
 from harness.sandbox.base import Job, Sandbox, Toolchain, inside
 from harness.sandbox.jobs import python_inside
-from harness.system.changes import PLAIN, File, write_files
+from harness.system.changes import PLAIN, File, read_file, write_files
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def agent_job(
     proxy = dict.fromkeys(("HTTPS_PROXY", "https_proxy"), launch.gateway_url) if adapter.reported else {}
     path = [fill(text, values) for text in adapter.path]
     return Job(
-        command=[*with_lent, *runner, *command],
+        command=[*with_lent, *(runner or _hiding(adapter, launch.tree)), *command],
         tree=launch.tree,
         exchange=launch.exchange,
         toolchain=launch.toolchain,
@@ -70,6 +72,16 @@ def agent_job(
         path=[*path, f"{folder}/bin", folder] if installed else path,
         relay=bool(launch.gateway_url),
     )
+
+
+def put_back_hidden(adapter: Adapter, baseline: Path, tree: Path) -> None:
+    """So that hiding them is no change of the agent's. What it wrote in their place stays."""
+    tops = [baseline / name for name in adapter.hide]
+    below = [path for top in tops if not top.is_symlink() for path in top.rglob("*")]
+    paths = [path.relative_to(baseline).as_posix() for path in tops + below]
+    gone = [path for path in paths if not os.path.lexists(tree / path)]
+    with suppress(OSError):  # the agent locked the folder, which must not end the attempt
+        write_files(tree, {path: file for path in gone if (file := read_file(baseline, path))})
 
 
 def takes_temperature(adapter: Adapter) -> bool:
@@ -91,6 +103,13 @@ def _recipe(agent: Agent) -> Additions:
         env={name: text for part in parts for name, text in part.env.items()},
         files={path: text for part in parts for path, text in part.files.items()},
     )
+
+
+def _hiding(adapter: Adapter, tree: Path) -> list[str]:
+    """A runner that takes the files away, and keeps git from missing them."""
+    names = " ".join(name for name in adapter.hide if os.path.lexists(tree / name))
+    script = f'git ls-files -z {names} | git update-index --skip-worktree -z --stdin; rm -rf {names} && exec "$@"'
+    return ["/bin/sh", "-c", script, "sh"] if names else []
 
 
 def _carried(sandbox: Sandbox, adapter: Adapter) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """What users type: harness.toml and adapters."""
 
+import re
 from datetime import date
 from typing import Annotated, Literal, Self
 
@@ -10,17 +11,24 @@ from harness.records.calls import Price, WireProtocol
 from harness.records.energy import Size, TokenJoules
 
 
-def _below_home(path: str) -> str:
-    path = path.removeprefix("~/")
-    if {"", ".", ".."} & set(path.split("/")):
-        raise ValueError("it must name a file below the home folder, such as ~/.config/my-agent/settings.json")
-    return path
+def _like(pattern: str, expected: str) -> AfterValidator:
+    """Keeps the pattern's group. Its error says in words what is expected."""
+
+    def check(text: str) -> str:
+        if not (match := re.fullmatch(pattern, text)):
+            raise ValueError(f"it must be {expected}")
+        return match[1]
+
+    return AfterValidator(check)
 
 
-BelowHome = Annotated[str, AfterValidator(_below_home)]
-Variable = Annotated[str, Field(pattern=r"^[^=\s]+$")]
+BelowHome = Annotated[str, _like(r"(?:~/)?((?:\.?\w[\w. -]*(?:/(?!$)|$))+)", "a file below the home folder")]
+TopName = Annotated[str, _like(r"(\.?\w[\w.-]*)/?", "a name at the top of the repository")]
+Variable = Annotated[str, _like(r"([^=\s]+)", "a variable's name")]
+NpmPin = Annotated[str, _like(r"(@?\w[\w./-]*@\d+\.\d+\.\d[\w.-]*)", "an exact version, as in name@1.2.3")]
+PipPin = Annotated[str, _like(r"(\w[\w.,\[\]-]*==\d[\w.+]*)", "an exact version, as in name==1.2.3")]
 Temperature = Annotated[float, Field(ge=0, le=2)]
-Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
+Address = Annotated[str, _like(r"(https?://\S+)", "an address that starts with http:// or https://")]
 
 
 class TierEnergy(Record):
@@ -63,8 +71,8 @@ class Tier(Record):
 class Install(Record):
     """What is made ready once on the host and mounted read-only."""
 
-    npm: list[Annotated[str, Field(pattern=r"^@?\w[\w./-]*@\d+\.\d+\.\d+[\w.-]*$")]] = []
-    pip: list[Annotated[str, Field(pattern=r"^\w[\w.,\[\]-]*==\d[\w.+]*$")]] = []
+    npm: list[NpmPin] = []
+    pip: list[PipPin] = []
     path: str | None = None  # a folder that is already there, relative to the adapter's file
     programs: list[Name] = []  # from the host's PATH
 
@@ -132,6 +140,7 @@ class Adapter(Additions):
     control: bool = False  # uses no model, and may read the merged fix
     command: Annotated[list[str], Field(min_length=1)]
     path: list[str] = []  # folders for the PATH
+    hide: list[TopName] = []  # the repository's own settings for this CLI, kept out of the tree while it runs
     when: dict[Literal["temperature"] | WireProtocol, Additions] = {}
     install: Install = Install.model_construct()
     reported: Reported | None = None
