@@ -71,7 +71,7 @@ def scatter(points: Sequence[Point], x: Scale, y: Scale, width: int, height: int
     up = _log_axis([point.y for point in points], *y, plot.bottom, plot.top, 30)
     spots = [(across.place(point.x), up.place(point.y)) for point in points]
     taken = [Box(sx - 7, sy - 7, sx + 7, sy + 7) for sx, sy in spots]
-    markers = []
+    markers: list[Marker] = []
     for point, (sx, sy) in zip(points, spots, strict=True):
         if len(markers) >= _MOST_LABELS:
             markers.append(Marker(point, sx, sy, "", Box(sx, sy, sx, sy), None))
@@ -97,6 +97,30 @@ def steps(series: Sequence[tuple[float, float | None]], end: float, x: Scale, y:
             path.append(f"H{across.place(stop):.1f}")
         drawing = value is not None
     return Chart(width, height, plot, across, up, path="".join(path))
+
+
+def trend(points: Sequence[Point | None], times: Sequence[float], x: Scale, y: Scale) -> Chart:
+    """A point at each of the rising `times`, joined by a line. None leaves a gap."""
+    width, height = 330, 200
+    plot = Box(_LEFT, _TOP, width - _RIGHT, height - _BOTTOM)
+
+    def place(time: float) -> float:
+        return plot.left + 10 + (time - times[0]) / (times[-1] - times[0] or 1) * (plot.right - plot.left - 20)
+
+    ticks: list[tuple[float, str]] = []
+    for time in times:
+        if not ticks or place(time) - ticks[-1][0] > 56:
+            ticks.append((place(time), x[1](time)))
+    up = _linear_axis(max(point.y for point in points if point), *y, plot.bottom, plot.top)
+    path, markers = [], []
+    for earlier, point in zip([None, *points], points, strict=False):
+        if point:
+            sx, sy = place(point.x), up.place(point.y)
+            path.append(f"{'L' if earlier else 'M'}{sx:.1f} {sy:.1f}")
+            markers.append(Marker(point, sx, sy, "", Box(sx, sy, sx, sy), None))
+    return Chart(
+        width, height, plot, Axis(x[0], ticks, place), up, 8 if len(points) < 30 else 5, markers, "".join(path)
+    )
 
 
 def _log_axis(values: Sequence[float], title: str, show: Show, start: float, end: float, spacing: float) -> Axis:

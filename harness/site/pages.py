@@ -18,6 +18,7 @@ from harness.records.trace import Trace
 from harness.scoring import units
 from harness.scoring.cost import call_usd
 from harness.site.charts import Chart, Point, scatter, steps
+from harness.site.history import histories
 
 STATIC = Path(__file__).parent / "static"
 INLINE_RUNS = 200  # a longer list of runs gets a page of its own
@@ -146,6 +147,7 @@ def _templates() -> Environment:
         findings=findings,
         report=report,
         figures=_figures,
+        histories=histories,
         diff_lines=_diff_lines,
         attempt_folder=attempt_folder,
         CHECKS=CHECKS,

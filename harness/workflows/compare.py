@@ -73,11 +73,14 @@ def _select(name: str) -> tuple[str, list[Attempt]]:
 
 
 def _load(*paths: Path) -> list[Attempt]:
-    """Dollars are as they were paid, so that a change of price shows."""
+    """Dollars are as they were paid, so that a change of price shows. Disturbed readings would raise false alarms."""
     attempts, problems = load_attempts(paths, BoardTerms())
     if problems:
         raise InputError(problems[0])
-    return [attempt._replace(usd=attempt.stated_usd) for attempt in attempts]
+    return [
+        a._replace(usd=a.stated_usd, joules=None if any("disturbed" in text for text in a.caveats) else a.joules)
+        for a in attempts
+    ]
 
 
 def _is_plan(name: str) -> bool:

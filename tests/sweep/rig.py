@@ -4,6 +4,8 @@ import json
 import subprocess
 import time
 from contextlib import contextmanager
+from datetime import datetime, timedelta
+from itertools import combinations
 from pathlib import Path
 
 import tomli_w
@@ -57,6 +59,11 @@ def traces():
 
 def graded():
     return [trace for trace in traces() if trace["verdict"]]
+
+
+def overlaps(some):
+    spans = [(at := datetime.fromisoformat(t["started_at"]), at + timedelta(seconds=t["wall_s"])) for t in some]
+    return sum(a[0] < b[1] and b[0] < a[1] for a, b in combinations(spans, 2))
 
 
 def wait_for(condition, seconds=120):

@@ -5,8 +5,7 @@ import pty
 import subprocess
 import time
 from collections import Counter
-from datetime import datetime, timedelta
-from itertools import combinations
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,7 @@ from harness.workflows.sweep import dispatch
 from harness.workflows.sweep.lineup import Lineup
 from tests.attempt.agents import FIX
 from tests.support import harness, harness_json
-from tests.sweep.rig import assert_one_whole_sweep, graded, model, plan, sweep, tiers, traces
+from tests.sweep.rig import assert_one_whole_sweep, graded, model, overlaps, plan, sweep, tiers, traces
 
 # One call, and no retry of its own.
 ONCE = """
@@ -35,11 +34,6 @@ def once(monkeypatch):
     Path("adapters").mkdir()
     Path("adapters/once.toml").write_text(ONCE)
     return {"adapter": "once"}
-
-
-def overlaps(some):
-    spans = [(at := datetime.fromisoformat(t["started_at"]), at + timedelta(seconds=t["wall_s"])) for t in some]
-    return sum(a[0] < b[1] and b[0] < a[1] for a, b in combinations(spans, 2))
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,8 @@ class Cluster:
         self.lineup, self.traces, self.note = lineup, traces, note
         self.order = worker.Order(new_id(), plan.replace(tls=None), lineup.digests())
         self._boxes: dict[str, RemoteBox] = {}  # by address
-        self._looked_at = 0.0
+        self._looked_at = -inf
+        self._refused: set[str] | None = None  # None until the sweep is under way
         if address.startswith("tls://") != bool(plan.tls):
             raise InputError("A tls:// scheduler and a [tls] table with `ca`, `cert` and `key` go together.")
         security = None
@@ -74,6 +76,7 @@ class Cluster:
         """What is wrong on any worker shows before anything is spent."""
         if not (boxes := self.boxes()):
             raise InfraError("The scheduler has no worker. Start one on each machine.")
+        self._refused = set()
         self.note(f"Preparing {len(boxes)} workers.")
         self.traces.mkdir(parents=True, exist_ok=True)
         handle = Handle(Slot("", "", None, 0))
@@ -116,17 +119,26 @@ class Cluster:
             self._boxes.pop(address).lost = True
         for address in sorted(workers.keys() - self._boxes.keys()):
             try:
-                name, version = self.ask(address, worker.identify)
-            except ImportError:
-                name, version = "", "none"
-            except _UNREACHED:
-                continue
-            if version != __version__:
-                raise InputError(f"The worker {address} needs joule-harness {__version__}, and has {version}.")
-            if twin := next((box for box in self._boxes.values() if box.id == name and not box.lost), None):
-                raise InputError(f"{address} and {twin.address} share a machine. Start one worker on each.")
-            self._boxes[address] = RemoteBox(self, address, name, workers[address]["nthreads"])
+                with suppress(*_UNREACHED):
+                    self._boxes[address] = RemoteBox(self, address, self._name(address), workers[address]["nthreads"])
+            except InputError as error:
+                if self._refused is None:
+                    raise
+                if address not in self._refused:  # a latecomer must not end the sweep
+                    self._refused.add(address)
+                    self.note(str(error))
         return bool(self._boxes)
+
+    def _name(self, address: str) -> str:
+        try:
+            name, version = self.ask(address, worker.identify)
+        except ImportError:
+            name, version = "", "none"
+        if version != __version__:
+            raise InputError(f"The worker {address} needs joule-harness {__version__}, and has {version}.")
+        if twin := next((box for box in self._boxes.values() if box.id == name and not box.lost), None):
+            raise InputError(f"{address} and {twin.address} share a machine. Start one worker on each.")
+        return str(name)
 
 
 class RemoteBox:
@@ -200,6 +212,8 @@ class RemoteBox:
             while not done.wait(PEEK_S):
                 if self.address not in cluster.workers() or time.monotonic() - heard_at > SILENT_S:
                     raise _Lost
+                if function is worker.prepare and handle.stopped.is_set():
+                    return None  # set-up can take an hour, and spends nothing
                 if self._peek(key, handle, claim):
                     heard_at = time.monotonic()
             outcome = job.result(timeout=SILENT_S)
