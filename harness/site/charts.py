@@ -64,6 +64,11 @@ Show = Callable[[float], str]
 Scale = tuple[str, Show]  # an axis's title, and how its ticks are written
 
 
+def dollar_tick(usd: float) -> str:
+    whole, _, cents = f"{usd:,.9f}".rstrip("0").partition(".")
+    return f"${whole}.{cents:0<2}" if cents else f"${whole}"
+
+
 def scatter(points: Sequence[Point], x: Scale, y: Scale, width: int, height: int, font: float) -> Chart:
     """Log-log, with each label in the nearest free place."""
     plot = Box(_LEFT, _TOP, width - _RIGHT, height - _BOTTOM)

@@ -10,7 +10,7 @@ from harness.board.columns import basis_words, percent
 from harness.board.ranking import Board
 from harness.board.rows import Row
 from harness.scoring import units
-from harness.site.charts import Chart, Point, Scale, trend
+from harness.site.charts import Chart, Point, Scale, dollar_tick, trend
 
 MOST_SWEEPS = 90
 _DAY_S = 86_400
@@ -35,7 +35,7 @@ def histories(board: Board) -> Iterator[History]:
             sweeps = [(_began(some), Row(row.name, some)) for some in sorted(whole, key=_began)[-MOST_SWEEPS:]]
             scales: dict[str, Scale] = {
                 "pass_rate": ("Pass rate", percent),
-                "usd_per_verified": ("Dollars per verified task", units.dollars),
+                "usd_per_verified": ("Dollars per verified task", dollar_tick),
                 "joules_per_verified": (f"J/VT, {basis_words(row.basis)}", units.joules),
             }
             charts = [_chart(sweeps, key, scale) for key, scale in scales.items()]
@@ -44,7 +44,13 @@ def histories(board: Board) -> Iterator[History]:
 
 def _chart(sweeps: Sequence[tuple[float, Row]], key: str, scale: Scale) -> Chart | None:
     points = [
-        Point("", began, value, "front", f"{_time(began):%Y-%m-%d %H:%M} UTC: {scale[1](value)}")
+        Point(
+            "",
+            began,
+            value,
+            "front",
+            f"{_time(began):%Y-%m-%d %H:%M} UTC: {(units.dollars if scale[1] is dollar_tick else scale[1])(value)}",
+        )
         if (value := row.figures[key].value) is not None
         else None
         for began, row in sweeps

@@ -17,7 +17,7 @@ from harness.records.task import Manifest
 from harness.records.trace import Trace
 from harness.scoring import units
 from harness.scoring.cost import call_usd
-from harness.site.charts import Chart, Point, scatter, steps
+from harness.site.charts import Chart, Point, dollar_tick, scatter, steps
 from harness.site.history import histories
 
 STATIC = Path(__file__).parent / "static"
@@ -67,7 +67,7 @@ def attempt_page(attempt: Attempt, trace: Trace, title: str | None, human_diff: 
     cost_chart = power_chart = None
     if attempt.usd:
         times, amounts = zip((0.0, 0.0), *sorted(zip(ends, (cost or 0 for cost in costs), strict=True)), strict=True)
-        cost_chart = steps(list(zip(times, accumulate(amounts), strict=True)), span, seconds, ("Dollars", _dollar_tick))
+        cost_chart = steps(list(zip(times, accumulate(amounts), strict=True)), span, seconds, ("Dollars", dollar_tick))
     if (power := trace.energy.measured.timeline) and any(power.watts):
         series = [(n * power.step_s, watts) for n, watts in enumerate(power.watts)]
         power_chart = steps(series, len(series) * power.step_s, seconds, ("Watts", "{:,.6g}".format))
@@ -92,7 +92,7 @@ def _figures(board: Board) -> Iterator[Figure]:
         key, title = "usd_per_verified", "Dollars per verified task"
         if success_key(rows) != "pass_rate":
             key, title = "usd_per_match", "Dollars per pass, with F1 = 1 as the pass"
-        across, points, left_out = (title, _dollar_tick), [], []
+        across, points, left_out = (title, dollar_tick), [], []
         for row in rows:
             usd, joules = row.figures[key].value, row.figures["joules_per_task"].value
             if not usd or not joules:
@@ -106,11 +106,6 @@ def _figures(board: Board) -> Iterator[Figure]:
             height = 420 if len(points) > 3 else 280
             wide, narrow = scatter(points, across, up, 1040, height, 14), scatter(points, across, up, 360, height, 11.5)
             yield Figure(wide, narrow, left_out)
-
-
-def _dollar_tick(usd: float) -> str:
-    whole, _, cents = f"{usd:,.9f}".rstrip("0").partition(".")
-    return f"${whole}.{cents:0<2}" if cents else f"${whole}"
 
 
 def _diff_lines(patch: bytes) -> Iterator[tuple[str, str]]:
