@@ -35,12 +35,11 @@ class Task:
     @property
     def is_sample(self) -> bool:
         """All of its code ships with the harness."""
-        return self.manifest.repo is None and self.folder.parent == bundled("tasks")
+        return self.manifest.repo is None and self.is_bundled
 
     @property
-    def is_own(self) -> bool:
-        """It is in the working folder."""
-        return self.folder.parent == Path("tasks").resolve()
+    def is_bundled(self) -> bool:
+        return self.folder.parent == bundled("tasks")
 
     @property
     def pin(self) -> Path:
@@ -159,7 +158,7 @@ def create_task(task: Task, patch: bytes | None = None) -> None:
     with tempfile.TemporaryDirectory(dir=task.folder.parent, prefix=".") as scratch:
         (draft := Path(scratch, task.id)).mkdir()
         (draft / REPORT).write_bytes(f"<!-- {CANARY} -->\n{task.report}\n".encode())
-        (draft / MANIFEST).write_bytes(_manifest_text(task.manifest).encode())
+        (draft / MANIFEST).write_bytes(_manifest_text(task.manifest))
         if patch:
             (draft / "fix.patch").write_bytes(patch)
         draft.rename(task.folder)
@@ -168,11 +167,11 @@ def create_task(task: Task, patch: bytes | None = None) -> None:
 def update_task(task: Task, **changes: object) -> Task:
     """A bundled task is first copied to the working folder, where it takes the original's place."""
     folder = Path("tasks").resolve() / task.id
-    if not task.is_own:
+    if task.folder != folder:
         shutil.copytree(task.folder, folder, symlinks=True, dirs_exist_ok=True)
     lines = (folder / MANIFEST).read_text(encoding="utf-8-sig").split("\n")
     kept = "".join(f"{line}\n" for line in lines if line.startswith("#") and CANARY not in line)
-    write_atomic(folder / MANIFEST, _manifest_text(task.manifest.replace(**changes), kept).encode())
+    write_atomic(folder / MANIFEST, _manifest_text(task.manifest.replace(**changes), kept))
     return load_task(folder)
 
 
@@ -180,6 +179,9 @@ def save_resolved(task: Task, resolved: Resolved) -> None:
     write_atomic(task.folder / RESOLVED, f"{resolved.model_dump_json(indent=1)}\n".encode())
 
 
-def _manifest_text(manifest: Manifest, comments: str = "") -> str:
+def _manifest_text(manifest: Manifest, comments: str = "") -> bytes:
     fields = {"format": manifest.format} | manifest.model_dump(exclude_defaults=True, exclude_none=True)
-    return f"# {CANARY}\n{comments}{tomli_w.dumps(fields)}"
+    try:
+        return f"# {CANARY}\n{comments}{tomli_w.dumps(fields)}".encode()
+    except UnicodeEncodeError as error:
+        raise InputError("A path or a text of the task is not UTF-8, so task.toml cannot hold it.") from error

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -68,4 +69,8 @@ def _work_out(snapshot: Snapshot, files: list[str]) -> Recipe:
     # One command runs one package's tests: those of the package with the most.
     home = Counter(homes.values()).most_common(1)[0][0]
     modules = {path: texts[path] for path in homes if homes[path] == home}
-    return (python_recipe if home[0] else node_recipe)(snapshot, files, home[1] or "", modules)
+    try:
+        return (python_recipe if home[0] else node_recipe)(snapshot, files, home[1] or "", modules)
+    except (TypeError, AttributeError, KeyError) as error:  # the manifest can still say what to run
+        print(f"The project's settings do not have the usual shape ({error}).", file=sys.stderr)
+        return Recipe(files)

@@ -143,7 +143,7 @@ def _poetry(dependencies: Table) -> Iterator[str]:
     """Names alone: the lock file has the versions."""
     for name, rule in dependencies.items():
         details = rule if isinstance(rule, dict) else {}
-        if name != "python" and not details.get("optional"):
+        if name != "python" and not any(map(details.get, ("optional", "git", "url"))):
             extras = f"[{','.join(details['extras'])}]" if details.get("extras") else ""
             yield name + extras + (f"; {details['markers']}" if "markers" in details else "")
 

@@ -107,7 +107,7 @@ def _fetch(git_dir: Path, repo: str, source: str, ref: str, depth: int) -> None:
     except GitError as error:
         if any(sign in str(error) for sign in _NO_SUCH_COMMIT):
             raise InputError(f"{without_credentials(repo)} has no commit {source}.") from None
-        raise _unreachable(repo, str(error)) from None
+        raise _failure("fetch from", repo, str(error)) from None
 
 
 @cache
@@ -129,11 +129,11 @@ def _reach(repo: str) -> None:
             if probe.poll() is None:
                 os.killpg(probe.pid, signal.SIGKILL)
     if probe.returncode:
-        raise _unreachable(repo, said)
+        raise _failure("reach", repo, said)
 
 
-def _unreachable(repo: str, said: str) -> Exception:
-    problem = without_credentials(f"Could not reach {repo} ({said.strip().partition(chr(10))[0]}).")
+def _failure(action: str, repo: str, said: str) -> Exception:
+    problem = without_credentials(f"Could not {action} {repo} ({said.strip().partition(chr(10))[0].strip()}).")
     if any(sign in said for sign in _NO_ACCESS):
         return InputError(f"{problem} Check the address. A private repository needs git's credentials or GITHUB_TOKEN.")
     return InfraError(problem)

@@ -60,7 +60,7 @@ def check_task(task: Task, sandbox: Sandbox, repeats: int, progress: Progress) -
     if tests != task.manifest.tests:
         task = update_task(task, tests=tests)
         checked.notes.append(f"The test lists in {task.folder} were rewritten, which changes the task's digest.")
-    if task.is_own and not task.is_sample:
+    if not task.is_bundled:
         save_resolved(task, checked.resolved)
     if task.manifest.draft:
         checked.notes.append(f"The report is a draft. Edit it, or run `harness task accept {task.id}`.")

@@ -20,8 +20,9 @@ from harness.tasks.snapshot import snapshot
 
 _LOOK = """
 ls -d "$HARNESS_ENV"/lib/python*/site-packages/*.dist-info >&2
-packages=$(python3 -c 'import site; print(*site.getsitepackages())' 2>/dev/null)
-grep -rIoHFs --null -f "$HOME/wanted" -- . "$HARNESS_ENV/" $packages
+set -- . "$HARNESS_ENV/"
+for lib in /usr/lib /usr/local/lib; do set -- "$@" $lib/python*/*-packages $lib/node_modules; done
+LC_ALL=C grep -rIoHFs --null -f "$HOME/wanted" -- "$@"
 """
 
 

@@ -26,12 +26,12 @@ from harness.workflows.inspect_sandbox import inspect_sandbox
 from harness.workflows.trials import Progress, find_tests
 
 MAX_FILES = 30
-_READS_AS_FIX = re.compile(
-    r"(?i)\b(fix|bug|hotfix|regress|crash|incorrect|correct|wrong|broken|prevent|avoid|handle|resolve[sd]|closes)"
-)
+# Many fixes never say so, so a commit counts as one unless it says that it is something else.
 _OTHER_WORK = re.compile(
     r"(?i)(feat|docs|chore|refactor|perf|style|ci|build|tests?)(\(.*\))?!?:|(release|bump|revert)\b"
 )
+_NEW_WORK = re.compile(r"(?i)(add|implement|introduce|support|deprecate|drop|remove|rename|refactor|update|upgrade)")
+_FIX_WORDS = re.compile(r"(?i)\b(fix|bug|regress|crash|incorrect|wrong|broken)")
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,9 @@ class _Miner:
             raise CheckFailed("it changes no source file")
         if len(paths) > MAX_FILES:
             raise CheckFailed(f"it changes over {MAX_FILES} files")
-        if "bug" not in labels and (_OTHER_WORK.match(described) or not _READS_AS_FIX.search(commit.message + labels)):
-            raise CheckFailed("it does not read as a fix")
+        is_new_work = _NEW_WORK.match(described) and not _FIX_WORDS.search(commit.message)
+        if "bug" not in labels and (is_new_work or _OTHER_WORK.match(described)):
+            raise CheckFailed("it reads as other work than a fix")
         task, _ = task_from_fix(new_folder(f"{self.settings.suites[0]}-{fix.commit[:8]}"), fix, self.settings)
         task = self._validated(task)
         self.known[fix.commit] = task.id
@@ -115,7 +116,7 @@ class _Miner:
             for pull in self.github.get_all(f"/commits/{fix.commit}/pulls") if self.github else ():
                 if pull["merged_at"]:
                     labels = " ".join(label["name"].lower() for label in pull["labels"])
-                    return fix_from_pull(pull["html_url"], self.repo), f" {labels}"
+                    return fix_from_pull(pull["html_url"], self.repo), labels
         except HarnessError as error:
             self.progress(f"{error} Going on with git alone.")
             self.github = None

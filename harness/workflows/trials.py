@@ -53,8 +53,8 @@ def run_trials(sandbox: Sandbox, task: PreparedTask, repeats: int, progress: Pro
 def find_tests(sandbox: Sandbox, task: PreparedTask, repeats: int, progress: Progress) -> tuple[Tests, str | None]:
     """The manifest's `tests` with their lists filled in, or else why no test can judge a fix."""
     stated = task.task.manifest.tests.replace(files=task.tests.files, fail_to_pass=[], pass_to_pass=[])
-    if not task.tests.files:
-        return stated, "the fix changes no test file"
+    if not any(task.fix.get(path, True) for path in task.tests.files or ()):
+        return stated, "the fix adds or changes no test file"
     if not task.tests.command:
         return stated, "no test command could be worked out"
     task = replace(task, tests=task.tests.replace(fail_to_pass=[], pass_to_pass=[]))

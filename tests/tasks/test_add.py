@@ -167,7 +167,7 @@ def test_retiring_keeps_a_task_and_its_digest_out_of_suites_and_globs():
     digest = find_task("sample-002").digest
     harness("task", "retire", "sample-002", "--reason", 'too "easy"')
     task = find_task("sample-002")
-    assert (task.digest, task.manifest.retired, task.is_own) == (digest, 'too "easy"', True)
+    assert (task.digest, task.manifest.retired, task.is_bundled) == (digest, 'too "easy"', False)
     assert "retired" not in (ROOT / "tasks/sample-002/task.toml").read_text()
     for pattern in ("samples", "sample-*"):
         assert [task.id for task in select_tasks([pattern])] == ["sample-001", "sample-003"]

@@ -94,7 +94,7 @@ def test_mining_keeps_the_fixes_that_hold_and_sets_up_once(repo, github):
     repo.commit("feat: handle two", {"two.py": "VALUE = 1", **test_of("two")})
     repo.commit("Fix a test", {"tests/test_calc.py": NEW_TESTS + "\n"})
     repo.commit("Fix nothing", {"calc.py": FIXED, "tests/test_calc.py": NEW_TESTS})
-    second = repo.commit("Make it one", {"one.py": "VALUE = 1", **test_of("one")})
+    second = repo.commit("Add one", {"one.py": "VALUE = 1", **test_of("one")})
     github.issue(3, "It is 0.")
     github.pull(repo, second, [second], body="Fixes #3", labels=[{"name": "Bug"}])
     for commit in repo.git("rev-list", "HEAD^").split():
@@ -105,7 +105,7 @@ def test_mining_keeps_the_fixes_that_hold_and_sets_up_once(repo, github):
     assert [mined["task"] or mined["rejected"] for mined in json.loads(done.stdout)["commits"]] == [
         f"calc-{first[:8]}",
         "it changes no test",
-        "it does not read as a fix",
+        "it reads as other work than a fix",
         "it changes no source file",
         "no test fails before the fix and passes after it, every time",
         f"calc-{second[:8]}",

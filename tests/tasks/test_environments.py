@@ -32,7 +32,7 @@ def test_a_uv_workspace_member_with_a_src_layout_and_a_version_from_tags(repo):
         '[dependency-groups]\nbase = ["six"]\ntest = ["pytest", { include-group = "base" }]\ndocs = ["sphinx"]\n',
         "libs/calc/src/calc/__init__.py": "import six\nfrom iniconfig.sums import add\n",
         "libs/ini/pyproject.toml": hatch + '[project]\nname = "iniconfig"\nversion = "1.0.1"\n',
-        "libs/ini/src/iniconfig/__init__.py": "class IniConfig: ...\nclass ParseError(Exception): ...\n",
+        "libs/ini/src/iniconfig/__init__.py": "IniConfig = ParseError = SectionWrapper = Exception\n",
         "libs/ini/src/iniconfig/sums.py": BUGGY,
     }
     repo.commit("Start", files)
