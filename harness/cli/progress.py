@@ -37,7 +37,7 @@ def progress() -> Iterator[Watcher]:
 
 
 def spend(tally: Tally) -> str:
-    return ("" if tally.exact else "≥") + units.dollars(tally.usd)
+    return ("≥" if tally.usd and not tally.exact else "") + units.dollars(tally.known_usd)
 
 
 def print_results(traces: Sequence[Trace]) -> None:
@@ -58,7 +58,7 @@ def _ended(standing: Standing, trace: Trace) -> str:
 
 def _summary(standing: Standing) -> str:
     total = standing.total
-    parts = [f"{spend(total)} spent"]
+    parts = ["cost unknown" if total.known_usd is None else f"{spend(total)} spent"]
     if judged := total.verdicts["pass"] + total.verdicts["fail"]:
         parts.append(f"{total.verdicts['pass'] / judged:.0%} pass")
     if standing.left_s:
@@ -67,7 +67,7 @@ def _summary(standing: Standing) -> str:
 
 
 def _under_way(seen: Glimpse) -> str:
-    spent = "" if seen.tokens is None else f"  {seen.tokens:,} tokens  {units.dollars(seen.usd)}"
+    spent = "" if seen.tokens is None else f"  {seen.tokens:,} tokens  {units.dollars(seen.usd or None)}"
     return f"{seen.task} {seen.tier}  {seen.phase}{spent}"
 
 

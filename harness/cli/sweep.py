@@ -54,7 +54,7 @@ def command(
 
 def _figures(tally: Tally) -> dict[str, object]:
     counts = {"planned": tally.planned, "graded": tally.graded} | {name: tally.verdicts[name] for name in _VERDICTS}
-    return {**counts, "infra_errors": tally.infra_errors, "usd": tally.usd, "usd_is_lower_bound": not tally.exact}
+    return {**counts, "infra_errors": tally.infra_errors, "usd": tally.known_usd, "usd_is_lower_bound": not tally.exact}
 
 
 def _print_outcome(path: Path, outcome: Outcome) -> None:

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import threading
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
@@ -21,6 +22,7 @@ from tests.sweep.rig import (
     overlaps,
     plan,
     started,
+    sweep,
     tiers,
     traces,
     wait_for,
@@ -68,8 +70,9 @@ def cluster(tmp_path):
             wait_for(lambda: all("Registered to" in log.read_text() for _, log in begun))
             return [process for process, _ in begun]
 
-        dask("scheduler", "scheduler", "--port", str(port))
+        scheduler, _ = dask("scheduler", "scheduler", "--port", str(port))
         yield SimpleNamespace(
+            scheduler=scheduler,
             workers=workers,
             plan=lambda **fields: plan(**{"scheduler": address, "tls": TLS} | fields),
             ran_on=lambda name: {path.parent.name for path in (tmp_path / name).rglob("public_trace.json")},
@@ -80,15 +83,15 @@ def test_a_worker_is_killed_and_nothing_is_repeated_in_silence(cluster):
     first, _ = cluster.workers("first", "second")
     hold = f"until test -e {Path.cwd()}/go; do sleep 0.0517; done"
     with model(["true", hold, FIX], tier={"api_key_env": "MY_KEY"}, key=KEY) as server:
-        with started("harness", "sweep", cluster.plan(repeats=8), stderr=subprocess.PIPE, text=True) as sweep:
+        with started("harness", "sweep", cluster.plan(repeats=8), stderr=subprocess.PIPE, text=True) as coordinator:
             copies = Path(os.environ["HARNESS_HOME"], "state/remote")
             wait_for(lambda: sum(path.read_text().count('"answered"') for path in copies.glob("*/ledger.jsonl")) == 8)
             first.kill()
             first.wait()
             wait_for(lambda: len(traces()) == 2)
             Path("go").touch()
-            assert sweep.wait(120) == 0
-            assert sweep.stderr.read().count("its worker was lost") == 2
+            assert coordinator.wait(120) == 0
+            assert coordinator.stderr.read().count("its worker was lost") == 2
         assert_one_whole_sweep(8)
         lost = [trace for trace in traces() if not trace["verdict"]]
         assert len(lost) == 2 and all(trace["usd"] and trace["usage"]["lower_bound"] for trace in lost)
@@ -107,10 +110,10 @@ def test_attempts_outlive_their_coordinator_and_stop_on_its_word(cluster):
         assert len(traces()) == len(graded()) == 3 and len(server.bill) == 9
 
         Path("go").unlink()
-        with started("harness", "sweep", "plan.toml") as sweep:
+        with started("harness", "sweep", "plan.toml") as coordinator:
             wait_for(lambda: len(server.bill) == 12)
-            sweep.terminate()
-            assert sweep.wait(60) == 130
+            coordinator.terminate()
+            assert coordinator.wait(60) == 130
         assert [trace["status_reason"] for trace in traces()[3:]] == ["interrupted"] * 3
         wait_for(lambda: not running("0.0518"), 5)
         assert_books_match(server)
@@ -145,3 +148,26 @@ def test_what_is_wrong_shows_before_anything_is_spent(cluster, tmp_path):
         cluster.workers("first")
         assert "Start one worker on each" in harness("sweep", cluster.plan(), expect=2).stderr
     assert not server.bill and not traces()
+
+
+def test_a_restarted_worker_takes_up_the_work_and_a_dead_scheduler_ends_the_run(cluster, monkeypatch):
+    (first,) = cluster.workers("first")
+    with model([f"until test -e {Path.cwd()}/go; do sleep 0.0519; done", FIX]) as server:
+        with started("harness", "sweep", cluster.plan()) as coordinator:
+            wait_for(lambda: server.bill)
+            first.kill()
+            wait_for(traces)
+            Path("go").touch()
+            cluster.workers("first")
+            assert coordinator.wait(120) == 0
+        assert_one_whole_sweep(1)
+
+        Path("go").unlink()
+        monkeypatch.setattr("harness.workflows.sweep.cluster.SILENT_S", 3)
+        billed = len(server.bill)
+        threading.Thread(
+            target=lambda: wait_for(lambda: len(server.bill) > billed) and cluster.scheduler.kill()
+        ).start()
+        assert sweep(expect=3)["problems"] == ["no worker is left"]
+        assert traces()[-1]["status_reason"] == "its worker was lost"
+        assert_books_match(server)

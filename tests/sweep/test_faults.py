@@ -1,6 +1,7 @@
 """Sweeps that are killed, signalled, starved of disk or robbed of their engine."""
 
 import os
+import pty
 import random
 import shutil
 import signal
@@ -86,6 +87,17 @@ def test_a_signal_and_more_of_them_lose_nothing(number, nap):
     assert [trace["status_reason"] for trace in traces()] == ["interrupted"] * 2
     assert assert_books_match(server) == (4, 4, 0)
     assert not containers() and not running(nap)
+
+
+def test_a_terminal_that_closes_is_an_interruption(nap):
+    plan()
+    ours, theirs = pty.openpty()
+    command = ("setsid", "--ctty", "harness", "sweep", "plan.toml")
+    with model([f"sleep {nap}"]), started(*command, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        wait_for(lambda: running(nap))
+        os.close(ours)
+        assert process.wait(60) == 130
+    assert [trace["status_reason"] for trace in traces()] == ["interrupted"] and not running(nap)
 
 
 def test_a_second_copy_is_refused(nap):

@@ -75,7 +75,7 @@ def test_each_tier_has_its_own_server_in_turn(port, tmp_path, monkeypatch):
     with model() as upstream:
         tiers(a=local("a", port, upstream), b=local("b", port, upstream))
         plan(tiers=["a", "reference", "b"], repeats=2, jobs=4)
-        sweep()
+        assert sweep()["tiers"]["a"]["usd"] is None  # it has no price, which is not zero
     assert events() == [f"{tier} {event}" for tier in "ab" for event in ["start", "warm", *["call"] * 4]]
     assert [after for after, seconds in baselines if seconds == 0.6] == ["a warm", "b warm"]
     assert [trace["verdict"] for trace in traces()] == ["pass"] * 6

@@ -93,7 +93,7 @@ def ending_of(trace: Trace, cap_usd: float | None, *, lost: bool = False) -> End
     return Ending(
         verdict=trace.verdict,
         usd=usd,
-        exact=cap_usd is None or (trace.usd is not None and not trace.usage.lower_bound),
+        exact=trace.usd is not None and not trace.usage.lower_bound,
         charged=max(usd, cap_usd or 0) if unseen else usd,
         sandbox=trace.sandbox.kind,
     )

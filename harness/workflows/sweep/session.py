@@ -44,7 +44,7 @@ class Forecast:
     worst_usd: dict[str, float]  # if each of them ran to its cap
     worst_case_usd: float  # in all, within the budget
     worst_case_with_retries_usd: float
-    spent_usd: float
+    spent_usd: float | None
     problems: list[str]  # what would stop it on this machine
 
 
@@ -71,7 +71,14 @@ def forecast(path: Path, plan: Plan, *, new: bool) -> Forecast:
     once, resumes = fsum(worst.values()), journal.sweep if journal.claims else None
     with_retries = min(left, once * (1 + plan.retries))
     return Forecast(
-        resumes, standing.total.planned, attempts, worst, min(left, once), with_retries, standing.total.usd, problems
+        resumes,
+        standing.total.planned,
+        attempts,
+        worst,
+        min(left, once),
+        with_retries,
+        standing.total.known_usd,
+        problems,
     )
 
 

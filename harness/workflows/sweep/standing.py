@@ -21,6 +21,11 @@ class Tally:
     def graded(self) -> int:
         return self.verdicts.total()
 
+    @property
+    def known_usd(self) -> float | None:
+        """None where nothing is known, as for a local model with no price."""
+        return self.usd if self.usd or self.exact else None
+
     def add(self, ending: Ending, *, planned: bool = True) -> None:
         """An attempt that was since taken out of the plan has still been paid for."""
         self.usd, self.exact = round(self.usd + ending.usd, 12), self.exact and ending.exact
