@@ -7,6 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from harness.agents.programs import host_version
 from harness.agents.tiers import Agent
 from harness.records.errors import InfraError, InputError
 from harness.sandbox.runtime import make_readable, python_with_packages
@@ -42,6 +43,9 @@ def check_host(agent: Agent) -> None:
         raise InputError(f"The tier {agent.name!r} needs npm. Install Node.js, which brings it.")
     if (program := adapter.command[0]) in adapter.install.programs and not shutil.which(program):
         raise InputError(f"The tier {agent.name!r} needs `{program}` on your PATH. Install it first.")
+    for name, major in adapter.install.at_least.items():
+        if (version := host_version(name)) and int(version.partition(".")[0]) < major:
+            raise InputError(f"The tier {agent.name!r} needs `{name}` {major} or later. Your PATH has {version}.")
     for path in adapter.reported.login if adapter.reported else ():
         if not (Path.home() / path).is_file():
             raise InputError(f"The tier {agent.name!r} needs a login in ~/{path}. Sign in with the CLI first.")

@@ -12,7 +12,7 @@ from harness.agents.install import ARCH, MACHINE
 from harness.agents.programs import carry, mount_name
 from harness.agents.tiers import Agent
 from harness.records.config import Adapter, Additions
-from harness.sandbox.base import Job, Sandbox, Toolchain, inside
+from harness.sandbox.base import Job, Sandbox, Toolchain, inside, workdir
 from harness.sandbox.jobs import python_inside
 from harness.system.changes import PLAIN, File, read_file, write_files
 
@@ -60,14 +60,16 @@ def agent_job(
     # What the host lends comes last, so that a task's own tools stay as they are.
     lent = "".join(f":/harness/{name}/bin" for name in mounts)
     with_lent = ["/bin/sh", "-c", 'PATH=$PATH$0; exec "$@"', lent] if lent else []
-    proxy = dict.fromkeys(("HTTPS_PROXY", "https_proxy"), launch.gateway_url) if adapter.reported else {}
+    env = {"PWD": workdir(sandbox, launch.tree, launch.toolchain)}  # some CLIs trust it over their real folder
+    if adapter.reported:
+        env |= dict.fromkeys(("HTTPS_PROXY", "https_proxy"), launch.gateway_url)
     path = [fill(text, values) for text in adapter.path]
     return Job(
         command=[*with_lent, *(runner or _hiding(adapter, launch.tree)), *command],
         tree=launch.tree,
         exchange=launch.exchange,
         toolchain=launch.toolchain,
-        env=proxy | {name: fill(text, values) for name, text in recipe.env.items()},
+        env=env | {name: fill(text, values) for name, text in recipe.env.items()},
         mounts=mounts | ({"agent": installed} if installed else {}),
         path=[*path, f"{folder}/bin", folder] if installed else path,
         relay=bool(launch.gateway_url),
@@ -116,5 +118,6 @@ def _carried(sandbox: Sandbox, adapter: Adapter) -> dict[str, Path]:
     if sandbox.kind == "host" or adapter.control:
         return {}
     program = adapter.command[0]
-    bare = [program] if re.fullmatch(r"\w[\w.+-]*", program) and program != "sh" else []
+    # Every image has sh, and a Python would come without its library: {python} is there for that.
+    bare = [program] if re.fullmatch(r"(?!sh$|python[\d.]*$)\w[\w.+-]*", program) else []
     return {name: folder for wanted in (*bare, *adapter.install.programs) for name, folder in carry(wanted).items()}

@@ -57,8 +57,12 @@ def carry(name: str) -> dict[str, Path]:
 
 
 def cli_version(adapter: Adapter) -> str | None:
-    found = adapter.version_flag and shutil.which(adapter.command[0])
-    return _printed_version(found, adapter.version_flag, _stamp(Path(found))) if found else adapter.version
+    return (adapter.version_flag and host_version(adapter.command[0], adapter.version_flag)) or adapter.version
+
+
+def host_version(name: str, flag: str = "--version") -> str | None:
+    found = shutil.which(name)
+    return found and _printed_version(found, flag, _stamp(Path(found)))
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:

@@ -75,6 +75,7 @@ class Install(Record):
     pip: list[PipPin] = []
     path: str | None = None  # a folder that is already there, relative to the adapter's file
     programs: list[Name] = []  # from the host's PATH
+    at_least: dict[Name, int] = {}  # the lowest major version of such a program
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

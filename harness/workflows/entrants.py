@@ -24,7 +24,7 @@ from harness.sandbox.workspace import lease
 from harness.system.folders import cache_dir
 from harness.tasks.prepare import PreparedTask
 
-_FIND = ("/bin/sh", "-c", 'found=$(command -v "$0") && test -x "$found"')
+_FIND = ("/bin/sh", "-c", 'found=$(command -v "$0") && case $found in */*) test -x "$found"; esac')
 
 
 def route_for(agent: Agent, config: Config, cap_usd: float | None, *, scripted: bool = False) -> Route | None:
@@ -33,6 +33,8 @@ def route_for(agent: Agent, config: Config, cap_usd: float | None, *, scripted: 
         return None
     route = keyless_route(agent, config, cap_usd)
     require_price(route)
+    if scripted and agent.adapter.reported:
+        raise InputError(f"The tier {agent.name!r} has its own back end, so --scripted cannot stand in for it.")
     # A provider's key goes to another address only when the tier names it.
     variable = agent.tier.api_key_env or (
         PROVIDERS[route.protocol].key_env if route.protocol and route.official else None
@@ -90,8 +92,6 @@ def on_script(entrant: Entrant, commands: list[str]) -> Iterator[Entrant]:
     from harness.scripted.script import Script
     from harness.scripted.server import ScriptedModel
 
-    if entrant.agent.adapter.reported:
-        raise InputError(f"The tier {entrant.agent.name!r} has its own back end, so --scripted cannot stand in for it.")
     if not (entrant.route and entrant.route.protocol):
         yield entrant
         return

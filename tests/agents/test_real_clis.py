@@ -13,6 +13,7 @@ from harness.gateway import health
 from harness.records.config import Config
 from harness.scripted.script import Delegate, Fault, Read, Script
 from harness.scripted.server import ScriptedModel
+from harness.workflows.try_tier import try_tier
 from tests.agents.rig import FIX, attempt_of, log, make_task, run, totals, write_toml
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]
@@ -116,6 +117,13 @@ def test_it_fixes_a_task_whatever_the_repository_s_own_settings_say(tier, serve)
     assert KEY not in trace.model_dump_json()
 
 
+@pytest.mark.bubblewrap
+@pytest.mark.parametrize("tier", ALL)
+def test_doctor_s_trial_passes_in_bubblewrap(tier):
+    trial = try_tier(tier, "bubblewrap")
+    assert trial.ok, trial
+
+
 def test_those_settings_do_work_on_a_cli_that_heeds_them(serve):
     make_task(files=HOSTILE | dict.fromkeys([".claude/settings.json", ".claude/settings.local.json"], "{}"))
     adapter = find_agent("haiku", Config()).adapter_file.read_text()
@@ -185,6 +193,14 @@ def test_an_outage_is_no_failed_fix_and_keeps_what_was_spent(tier, serve, monkey
     assert (trace.status, trace.verdict) == ("infra_error", None), log(trace)
     assert "HTTP 503" in trace.status_reason
     assert_exact(trace, model)
+
+
+@pytest.mark.parametrize(("tier", "kind"), [("codex", 429), ("gemini-flash", "cut"), ("haiku", "cut")])
+def test_a_cli_that_gives_up_on_its_provider_has_not_failed_the_task(tier, kind, serve):
+    make_task()
+    with serve(tier, Script(["ls", FIX], fault=Fault(kind, from_call=2))):
+        trace = run(tier)
+    assert (trace.status, trace.usage.lower_bound) == ("infra_error", kind == "cut"), log(trace)
 
 
 @pytest.mark.parametrize(
