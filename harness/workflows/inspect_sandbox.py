@@ -45,9 +45,9 @@ def inspect_sandbox(sandbox: Sandbox, task: PreparedTask) -> tuple[Resolved, lis
     leaks = [f"{path} in the sandbox names the fix" for path, texts in found.items() if texts & pointers]
     for source, lines in novel.items():
         longest = {line for line in lines if not any(line in other for other in lines - {line})}  # as grep matches
-        # A line or two may well stand in some other package too.
-        copies = [path for path, texts in found.items() if longest <= texts]
-        copies = [path for path in copies if len(longest) > 2 or Path(path).name == Path(source).name]
+        # A line or two may well stand in some other package too, so then the file must also be named alike.
+        ending = "" if len(longest) > 2 else "/" + "/".join(source.split("/")[-2:]).removeprefix("src/")
+        copies = [path for path, texts in found.items() if longest <= texts and path.endswith(ending)]
         leaks += [f"{path} in the sandbox holds the fix to {source}" for path in copies]
 
     packages = {"==".join(match) for match in re.findall(r"(?m)^/\S*/([\w.]+)-([^/*]+)\.dist-info$", listed)}

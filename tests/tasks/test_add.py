@@ -156,6 +156,15 @@ def test_credentials_in_an_address_are_used_and_never_kept(repo, cold_cache, mon
     assert subprocess.run(["grep", "-r", "hunter2", ".", cold_cache]).returncode == 1
 
 
+def test_git_is_given_the_token_for_github_alone(monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "made-up")
+    monkeypatch.setenv("GIT_TERMINAL_PROMPT", "0")
+    for host, given in (("github.com", True), ("github.example", False)):
+        ask = ["git", "-c", mirror._TOKEN_HELPER, "credential", "fill"]
+        answer = subprocess.run(ask, input=f"url=https://{host}/a/b\n", capture_output=True, text=True).stdout
+        assert ("password=made-up" in answer) == given
+
+
 def test_a_host_that_never_answers_is_given_up(monkeypatch):
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "http")
     monkeypatch.setattr(mirror, "REACH_TIMEOUT_S", 0.5)

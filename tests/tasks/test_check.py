@@ -38,6 +38,14 @@ def test_every_problem_is_reported_at_once(repo):
     assert "could read the fix" in repo.add("--setup", copy, "--sandbox", "host", name="u", expect=1).stderr
 
 
+def test_one_common_line_in_another_package_is_no_leak(repo):
+    repo.commit("Start", {"calc/utils.py": BUGGY})
+    repo.commit("Fix", {"calc/utils.py": FIXED})
+    for package, code in (("other", 0), ("calc", 1)):
+        copy = f"mkdir $HARNESS_ENV/{package} && cp {repo.path}/calc/utils.py $HARNESS_ENV/{package}"
+        repo.add("--setup", copy, "--sandbox", "host", name=package, expect=code)
+
+
 def test_a_flaky_test_is_dropped_and_listed(repo, tmp_path):
     runs = tmp_path / "runs"
     fickle = f"""
