@@ -86,7 +86,7 @@ def build_baseline(sandbox: Sandbox, snapshot: Snapshot, environment: Environmen
 def borrow_baseline(donor: Baseline, donor_source: Snapshot, snapshot: Snapshot, folder: Path) -> Baseline:
     """Another commit's tools, and the files that its set-up made, under this tree. For trials, never for attempts."""
     baseline = replace(donor, folder=folder)
-    copy_tree(donor.tree, baseline.tree)
+    shutil.copytree(donor.tree, baseline.tree, symlinks=True, copy_function=os.link)  # no job writes to a baseline
     write_files(baseline.tree, dict.fromkeys([".git", *donor_source.paths]))
     snapshot.check_out(baseline.tree)
     _commit_baseline(baseline, list(snapshot.paths))
