@@ -17,7 +17,6 @@ from harness.agents.launch import Launch, agent_job, put_back_hidden
 from harness.agents.login import Login
 from harness.agents.programs import cli_version
 from harness.agents.tiers import Agent
-from harness.agents.watch import watched
 from harness.books import Entry, broken_off, ledger_path, on_the_books, publish
 from harness.energy.meter import measure
 from harness.energy.turn import Turn, machine_turn
@@ -28,7 +27,7 @@ from harness.records.calls import Call, Usage
 from harness.records.energy import Energy, Measured
 from harness.records.trace import Limits, SandboxFacts, Status, SweepPlace, TierFacts, Trace
 from harness.sandbox.base import Sandbox, workdir
-from harness.sandbox.jobs import Ended, gateway_listener, run_job
+from harness.sandbox.jobs import Ended, Look, gateway_listener, run_job
 from harness.sandbox.workspace import Workspace, lease
 from harness.system.changes import Files
 from harness.system.folders import state_dir
@@ -78,7 +77,7 @@ class Attempt:
 
     def run(self) -> Trace:
         """Leaves a trace, however the attempt ends."""
-        task, tier, trace = self.task, self.entrant.agent.tier, self._blank_trace()
+        task, tier, trace = self.task, self.entrant.agent.tier, self.blank_trace()
         entry = Entry(trace=trace, tier=tier, traces=self.traces.resolve(), workdir=task.baseline.toolchain.workdir)
         with on_the_books(entry):
             try:
@@ -102,28 +101,29 @@ class Attempt:
 
     def _run_agent(self, trace: Trace, workspace: Workspace, turn: Turn) -> Trace:
         entrant, task, exchange = self.entrant, self.task, self.folder / "agent"
-        tier = entrant.agent.tier
-        with self._way_out(exchange) as (sandbox, url, token):
+        window = measure(turn, entrant.agent.tier.local, entrant.agent.tier.gpus)
+        with self._way_out(exchange) as (url, token, looks):
             launch = Launch(workspace.tree, exchange, task.baseline.toolchain, task.prompt, task.fix_patch, url, token)
             job = agent_job(self.sandbox, entrant.agent, entrant.installed, launch)
-            with measure(turn, tier.local, tier.gpus) as window:
-                ended = run_job(sandbox, job, entrant.limits.timeout_s, self._must_stop)
-        status, reason = self._status(ended)
+            ended = run_job(self.sandbox, job, entrant.limits.timeout_s, self._must_stop, looks=looks, during=window)
+        window.agent_cpu_s = ended.resources.cpu_s
+        calls = self.gateway.calls if self.gateway else []
+        status, reason = _status(ended, self.gateway, calls, entrant.limits)
         return trace.replace(
             status=status,
             status_reason=reason,
             wall_s=round(ended.seconds, 3),
             resources=ended.resources,
-            calls=self.gateway.calls if self.gateway else [],
+            calls=calls,
             energy=Energy(measured=window.measured),
         )
 
     @contextmanager
-    def _way_out(self, exchange: Path) -> Iterator[tuple[Sandbox, str, str]]:
-        """The sandbox to run the agent in, the gateway's address there, and the agent's key."""
+    def _way_out(self, exchange: Path) -> Iterator[tuple[str, str, list[Look]]]:
+        """The gateway's address in the sandbox, the agent's key, and what must read the agent's files as it runs."""
         route, agent, ledger = self.entrant.route, self.entrant.agent, ledger_path(self.id)
         if route is None:
-            yield self.sandbox, "", ""
+            yield "", "", []
             return
         from harness.gateway.reported import ReportedGateway
         from harness.gateway.server import Gateway
@@ -133,50 +133,38 @@ class Attempt:
             if reported := agent.adapter.reported:
                 tunnel = ReportedGateway(route, listener, ledger, reported, exchange / "stdout")
                 with Login(reported, exchange, self._secrets) as login, tunnel as self.gateway:
-                    yield watched(self.sandbox, tunnel.read, login.read), url, route.api_key or ""
+                    yield url, route.api_key or "", [tunnel.read, login.read]
             else:
                 with Gateway(route, listener, ledger) as self.gateway:
                     self._secrets.append(self.gateway.token)
-                    yield self.sandbox, url, self.gateway.token
+                    yield url, self.gateway.token, []
 
     def _must_stop(self) -> bool:
         return self._cancelled.is_set() or bool(self.gateway and (self.gateway.capped or self.gateway.fatal))
-
-    def _status(self, ended: Ended) -> tuple[Status, str | None]:
-        gateway, limits = self.gateway, self.entrant.limits
-        if gateway and gateway.capped:
-            return "capped", f"it reached the cap of ${limits.cap_usd:g}"
-        if ended.exhausted:
-            return "agent_error", f"it {ended.exhausted}"
-        if gateway and gateway.fatal:
-            return "infra_error", gateway.fatal
-        if ended.timed_out and gateway and gateway.outage and _last_answer_s(gateway.calls) < limits.timeout_s / 2:
-            return "infra_error", gateway.outage  # it spent most of its time waiting for the provider
-        if ended.timed_out:
-            return "timed_out", f"it was stopped after {limits.timeout_s:g} s"
-        if ended.stopped:
-            return "infra_error", "interrupted"
-        if gateway and gateway.outage:
-            return "infra_error", gateway.outage
-        if gateway and ended.exit_code in (126, 127) and not gateway.calls:
-            return "infra_error", "the agent's program could not start in this sandbox; its log says why"
-        return ("agent_error", f"it exited with {ended.exit_code}") if ended.exit_code else ("completed", None)
 
     def _capture(self, trace: Trace, workspace: Workspace) -> Trace:
         put_back_hidden(self.entrant.agent.adapter, self.task.baseline.tree, workspace.tree)
         changes = capture(workspace, self.task.fix)
         trace = trace.with_patch(changes.patch).replace(changed_files=changes.paths)
-        if changes.too_large:
-            trace = trace.replace(diff=None, diff_withheld=changes.too_large)
-        seen_as = workdir(self.sandbox, workspace.tree, self.task.baseline.toolchain)
-        return sanitize(trace, self._secrets, _bytes(changes.new), _bytes(changes.old), self.task.fix_patch, seen_as)
+        if changes.withheld:
+            trace = trace.replace(diff=None, diff_withheld=changes.withheld)
+        return sanitize(
+            trace,
+            self._secrets,
+            _bytes(changes.new),
+            _bytes(changes.old),
+            self.task.fix_patch,
+            workdir(self.sandbox, workspace.tree, self.task.baseline.toolchain),
+            system_prompts=self.gateway.system_prompts if self.gateway else (),
+            in_tree=lambda text: text in self.task.prompt.encode() or self.task.baseline.holds(text),
+        )
 
     def _test(self, trace: Trace, workspace: Workspace) -> Trace:
         task, exchange, patch = self.task, self.folder / "tests", trace.patch or b""
         run = run_hidden_tests(self.sandbox, workspace, task.tests, task.fix, patch, exchange, self._cancelled.is_set)
         return trace.replace(tests=run)
 
-    def _blank_trace(self) -> Trace:
+    def blank_trace(self) -> Trace:
         entrant, agent = self.entrant, self.entrant.agent
         return Trace(
             attempt=self.id,
@@ -219,8 +207,29 @@ class Attempt:
             self._phases[phase] = round(time.monotonic() - began, 3)
 
 
-def _last_answer_s(calls: list[Call]) -> float:
-    return max((call.started_s + (call.duration_s or 0) for call in calls if call.outcome == "answered"), default=0)
+def _status(ended: Ended, gateway: "Gateway | None", calls: list[Call], limits: Limits) -> tuple[Status, str | None]:
+    answers = [call for call in calls if call.outcome == "answered"]
+    outage = gateway.outage if gateway else None
+    if gateway and gateway.capped:
+        return "capped", f"it reached the cap of ${limits.cap_usd:g}"
+    if ended.exhausted:
+        return "agent_error", f"it {ended.exhausted}"
+    if gateway and gateway.fatal:
+        return "infra_error", gateway.fatal
+    if ended.timed_out:
+        last_answer_s = max((call.started_s + (call.duration_s or 0) for call in answers), default=0)
+        if outage and last_answer_s < limits.timeout_s / 2:  # it spent most of its time waiting for the provider
+            return "infra_error", outage
+        return "timed_out", f"it was stopped after {limits.timeout_s:g} s"
+    if ended.stopped:
+        return "infra_error", "interrupted"
+    # A failed call after the model's final answer did not end the run, and must not turn a fail into a retry.
+    finished = ended.exit_code == 0 and answers and not answers[-1].tools
+    if outage and not finished:
+        return "infra_error", outage
+    if gateway and ended.exit_code in (126, 127) and not calls:
+        return "infra_error", "the agent's program could not start in this sandbox; its log says why"
+    return ("agent_error", f"it exited with {ended.exit_code}") if ended.exit_code else ("completed", None)
 
 
 def _bytes(files: Files) -> dict[str, bytes]:

@@ -18,10 +18,10 @@ from harness.records.errors import HarnessError
 from harness.records.trace import Trace
 from harness.scoring.energy_rates import rates_for
 from harness.scoring.score import score
-from harness.system.files import write_atomic
+from harness.system.files import remove, write_atomic
 from harness.system.folders import cache_dir, state_dir
 from harness.traces.sanitize import sanitize
-from harness.traces.store import save_trace, trace_path
+from harness.traces.store import fits, save_trace, trace_path
 
 RESERVE_BYTES = 1 << 20  # set aside before an attempt starts, for its compressed trace
 FULL_BELOW_BYTES = 16 << 20
@@ -76,6 +76,8 @@ def publish(entry: Entry, trace: Trace) -> Trace:
         if found := stated if asked == tier.model else rates.get(model) or rates_for(model) or stated:
             rates[model] = found
     trace = score(trace.replace(energy=trace.energy.replace(rates=rates)))
+    if not fits(trace):  # tool calls enter no figure
+        trace = trace.replace(calls=[call.replace(tools=[]) for call in trace.calls])
     if _failed_for_want_of_disk(trace):
         trace = score(trace.replace(status="infra_error", status_reason="the disk was full"))
     try:
@@ -110,6 +112,7 @@ def settle(attempt: str, *, wait: bool = True) -> Trace | None:
                 save_trace(entry.traces, trace)
             else:
                 trace = publish(entry, _killed(entry))
+        remove(state_dir("attempts", attempt) / "agent/home")  # it may hold a copy of a login
         _strike_off(attempt)
         return trace
 

@@ -12,7 +12,7 @@ from harness.agents.install import ARCH, MACHINE
 from harness.agents.programs import carry, mount_name
 from harness.agents.tiers import Agent
 from harness.records.config import Adapter, Additions
-from harness.sandbox.base import Job, Sandbox, Toolchain, inside, workdir
+from harness.sandbox.base import Job, Sandbox, Toolchain, inside
 from harness.sandbox.jobs import python_inside
 from harness.system.changes import PLAIN, File, read_file, write_files
 
@@ -54,15 +54,13 @@ def agent_job(
     (launch.exchange / "home").mkdir(parents=True, exist_ok=True)
     write_files(launch.exchange / "home", files)
 
-    command, mounts = [fill(word, values) for word in recipe.command], _carried(sandbox, adapter)
+    command, mounts = [fill(word, values) for word in recipe.command], carried(sandbox, adapter)
     if (program := command[0]) in adapter.install.programs:  # the image may have another version
         command[0] = f"/harness/{mount_name(program)}/bin/{program}" if mounts else shutil.which(program) or program
     # What the host lends comes last, so that a task's own tools stay as they are.
     lent = "".join(f":/harness/{name}/bin" for name in mounts)
     with_lent = ["/bin/sh", "-c", 'PATH=$PATH$0; exec "$@"', lent] if lent else []
-    env = {"PWD": workdir(sandbox, launch.tree, launch.toolchain)}  # some CLIs trust it over their real folder
-    if adapter.reported:
-        env |= dict.fromkeys(("HTTPS_PROXY", "https_proxy"), launch.gateway_url)
+    env = dict.fromkeys(("HTTPS_PROXY", "https_proxy"), launch.gateway_url) if adapter.reported else {}
     path = [fill(text, values) for text in adapter.path]
     return Job(
         command=[*with_lent, *(runner or _hiding(adapter, launch.tree)), *command],
@@ -114,7 +112,7 @@ def _hiding(adapter: Adapter, tree: Path) -> list[str]:
     return ["/bin/sh", "-c", script, "sh"] if names else []
 
 
-def _carried(sandbox: Sandbox, adapter: Adapter) -> dict[str, Path]:
+def carried(sandbox: Sandbox, adapter: Adapter) -> dict[str, Path]:
     if sandbox.kind == "host" or adapter.control:
         return {}
     program = adapter.command[0]

@@ -143,6 +143,7 @@ def from_trace(stated: Trace, terms: Terms) -> Attempt:
     trace = own if repriced == own else score(repriced)
     tier, usage, energy, overlap = trace.tier, trace.usage, trace.energy, trace.attention
     assert overlap
+    measured = None if energy.measured.disturbed else energy.measured.joules
     caveats = [text for text, holds in _CAVEATS.items() if holds(trace)]
     caveats += [f"size class of {model} as stated" for model in energy.rates if not terms.rates(model, None)]
     if trace.verdict and trace.joule_score_reason:
@@ -162,7 +163,7 @@ def from_trace(stated: Trace, terms: Terms) -> Attempt:
         tokens_in=None if usage.input is None else usage.input + (usage.cache_read or 0) + (usage.cache_write or 0),
         tokens_out=usage.output,
         usd=trace.usd,
-        joules=energy.measured.joules if tier.local else energy.estimated.central,
+        joules=measured if tier.local else energy.estimated.central,
         joules_low=None if tier.local else energy.estimated.low,
         joules_high=None if tier.local else energy.estimated.high,
         index_joules=energy.index_joules,

@@ -60,4 +60,4 @@ def break_even(system: System, systems: Sequence[System]) -> tuple[float, System
     """The pass rate at which `system` ties with the best of the others, and that rival. Above 1, it never does."""
     rivals = [other for other in systems if other is not system and other.pass_rate]
     rival = min(rivals, key=lambda other: other.joules_per_verified or 0, default=None)
-    return rival and (system.joules_per_attempt / rival.joules_per_attempt * rival.pass_rate, rival)
+    return (system.joules_per_attempt / rival.joules_per_attempt * rival.pass_rate, rival) if rival else None

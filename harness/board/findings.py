@@ -66,7 +66,8 @@ def reversals(board: Board) -> list[Reversal]:
             gap, holds = difference(frugal, accurate, key), None
             if frugal.basis == "estimated":
                 holds = _at_rates(frugal, "joules_high", key) < _at_rates(accurate, "joules_low", key)
-            found.append(Reversal(frugal.name, accurate.name, key, rates, joules, gap and gap.wrong_order, holds))
+            wrong_order = gap.wrong_order if gap else None
+            found.append(Reversal(frugal.name, accurate.name, key, rates, joules, wrong_order, holds))
     return sorted(found, key=lambda reversal: inf if reversal.wrong_order is None else reversal.wrong_order)
 
 

@@ -97,16 +97,13 @@ class Window:
         return reading.replace(disturbed=self._company.disturbances(reading.duration_s, self.agent_cpu_s))
 
 
-@contextmanager
-def measure(turn: Turn | None, local: bool, gpus: list[str] | None) -> Iterator[Window]:
-    """With no turn, attempts that overlap go unnoticed. Start the agent's clock inside the block: a local
-    model with no usable idle baseline first gets a short one."""
+def measure(turn: Turn | None, local: bool, gpus: list[str] | None) -> Window:
+    """A window yet to be opened. A local model with no usable idle baseline first gets a short one."""
     key = None if gpus is None else tuple(gpus)
     idle = _baselines.get(key)
     if local and (idle is None or idle.joules is None or idle.disturbed):
         idle = _baselines[key] = read_idle(turn, local, gpus, SHORT_BASELINE_S)
-    with Window(turn, local, gpus, idle=idle) as window:
-        yield window
+    return Window(turn, local, gpus, idle=idle)
 
 
 def take_idle_baseline(

@@ -14,6 +14,8 @@ from harness.gateway.wire import Answer, Ask, Refusal, label
 from harness.records.calls import Call, Outcome, Price, Tokens
 from harness.scoring.cost import TOKEN_CLASSES, tokens_usd
 
+MAX_CALLS = 15_000  # so that the trace stays within what a reader accepts
+MAX_PROMPTS_KEPT = 1 << 20  # characters
 MAX_REFUSALS = 100  # recorded; they cost nothing, so an agent could fill the disk with them
 HIDDEN_PROMPT = 2_000  # tokens that a provider may add to a request, to explain tools
 
@@ -42,6 +44,9 @@ class Account:
         self.cap = Cap(route.cap_usd if self._has_cap else None)
         self.usd = 0.0
         self.tokens = 0
+        self.started = 0
+        self.system_prompts: set[str] = set()  # in memory only, so that an echo of one is kept out of the trace
+        self._prompt_room = MAX_PROMPTS_KEPT
         self._numbers = count()
         self._refusals = 0
         self._terms: set[tuple[str, str]] = set()
@@ -54,6 +59,12 @@ class Account:
             self._terms.update(terms.items())
         elif not self._terms.issuperset(terms.items()):
             raise Refusal("the service tier, speed, region and cache lifetime cannot change during an attempt")
+
+    def remember(self, system_prompts: list[str]) -> None:
+        for prompt in system_prompts:
+            if len(prompt) <= self._prompt_room and prompt not in self.system_prompts:
+                self.system_prompts.add(prompt)
+                self._prompt_room -= len(prompt)
 
     def at_most(self, ask: Ask, size: int, terms: dict[str, str]) -> float:
         """The most that a request can cost: a token for every byte at the dearest rate, and all of its output."""
@@ -75,6 +86,7 @@ class Account:
     def start(self, ask: Ask, answer: Answer, at_most: float) -> Flight:
         tiers_model = self.route.model is None or stem(self.route.model) == stem(str(ask.model))
         flight = Flight(next(self._numbers), ask, self._new_call(ask), answer, at_most, tiers_model)
+        self.started += 1
         self._write(flight.number, flight.call)
         if self.ledger.error:
             self._write(flight.number, flight.call.replace(outcome="refused", reason=self.ledger.error))

@@ -11,10 +11,10 @@ from typing import Any
 from aiohttp import web
 
 from harness.gateway import anthropic, gemini, openai_chat, openai_responses
-from harness.gateway.account import Account
+from harness.gateway.account import MAX_CALLS, Account
 from harness.gateway.prices import stem
 from harness.gateway.upstream import Upstream, error_response
-from harness.gateway.wire import Ask, Json, Refusal, Wire, special_terms
+from harness.gateway.wire import Ask, Json, Refusal, Wire, special_terms, system_prompts
 from harness.records.calls import WireProtocol
 
 WIRES: dict[WireProtocol, Wire] = {
@@ -74,6 +74,7 @@ class Proxy:
                     self._check_open()
                     return await self._upstream.unmetered(request, path["path"], data)
                 self._account.agree(terms := special_terms(body))
+                self._account.remember(system_prompts(body))
                 data = json.dumps(body, separators=(",", ":")).encode() if ask.usage_added else data
                 del body  # only the bytes wait for the answer
                 return await self._call(request, path["path"], data, ask, self._account.at_most(ask, len(data), terms))
@@ -112,6 +113,8 @@ class Proxy:
     def _check_open(self) -> None:
         if self._account.cap.reached:
             raise Refusal("the attempt's cap is reached", 403)
+        if self._account.started >= MAX_CALLS:
+            raise Refusal(f"an attempt may make {MAX_CALLS:,} calls at most", 403)
         if self._closing or self._account.health.fatal:
             raise Refusal(self._account.health.fatal or "the attempt has ended", 403)
 

@@ -6,6 +6,7 @@ import socket
 import time
 from pathlib import Path
 
+from harness.gateway.account import MAX_CALLS
 from harness.gateway.health import status_fault
 from harness.gateway.prices import route_price
 from harness.gateway.route import Route
@@ -16,7 +17,6 @@ from harness.records.calls import Call, Tokens, ToolCall
 from harness.records.config import ErrorEvent, Event, Reported, ToolEvent, UsageEvent
 from harness.scoring.cost import TOKEN_CLASSES, tokens_usd
 
-MAX_CALLS = 100_000
 _UNDER_WAY = Call(outcome="unknown", reason="the CLI was stopped, perhaps during a call")
 
 
@@ -62,7 +62,9 @@ class ReportedGateway(Gateway):
         if b"\n" in fresh:
             *lines, self._unread = self._unread.split(b"\n")
             for line in lines:
-                if line.lstrip().startswith(b"{") and len(self._calls) + len(self._tools) < MAX_CALLS:
+                if len(self._calls) + len(self._tools) >= MAX_CALLS:
+                    self._account.health.give_up(f"the CLI reported more than {MAX_CALLS:,} calls")
+                elif line.lstrip().startswith(b"{"):
                     self._take(line)
 
     def __exit__(self, *_: object) -> None:

@@ -41,6 +41,10 @@ class Gateway:
         return self._account.tokens
 
     @property
+    def system_prompts(self) -> set[str]:
+        return self._account.system_prompts
+
+    @property
     def capped(self) -> bool:
         return self._account.cap.reached
 

@@ -137,3 +137,15 @@ class Wire:
     key_prefix: str
     vet: Callable[[Json, re.Match[str]], Ask]  # raises Refusal
     answer: type[Answer]
+
+
+def system_prompts(body: Json) -> list[str]:
+    """A request's system texts, whatever its protocol."""
+    turns = items(body, "messages") + items(body, "input")
+    contents = [body.get(key) for key in ("system", "instructions", "systemInstruction", "system_instruction")]
+    contents += [turn.get("content") for turn in turns if turn.get("role") in ("system", "developer")]
+    texts: list[object] = []
+    for content in contents:
+        parts = content.get("parts") if isinstance(content, dict) else content
+        texts += [text(p, "text") for p in parts if isinstance(p, dict)] if isinstance(parts, list) else [parts]
+    return [found for found in texts if isinstance(found, str) and found]

@@ -21,7 +21,7 @@ class Changes:
     old: dict[str, File | None] = field(default_factory=dict)
     new: dict[str, File | None] = field(default_factory=dict)
     patch: bytes = b""
-    too_large: str | None = None  # then there is no patch
+    withheld: str | None = None  # then there is no patch
 
 
 def capture(workspace: Workspace, fix_paths: Collection[str]) -> Changes:
@@ -29,7 +29,7 @@ def capture(workspace: Workspace, fix_paths: Collection[str]) -> Changes:
     try:
         touched = [path for path in workspace.changed() if path and ".git" not in path.lower().split("/")]
     except Unscannable as error:
-        return Changes(too_large=f"the tree cannot be read: {error}")
+        return Changes(withheld=f"the tree cannot be read: {error}")
     old, new, oversize = {}, {}, []
     budget = MAX_CHANGED_BYTES
     for path in _counted(workspace, touched, fix_paths):
@@ -46,15 +46,15 @@ def capture(workspace: Workspace, fix_paths: Collection[str]) -> Changes:
     paths = sorted(map(public_path, [*new, *oversize]))
     if oversize or len(paths) > MAX_CHANGED_FILES:
         reason = f"the changes are past the limit of {MAX_CHANGED_BYTES >> 20} MB or {MAX_CHANGED_FILES:,} files"
-        return Changes(paths[:MAX_CHANGED_FILES], too_large=reason)
+        return Changes(paths[:MAX_CHANGED_FILES], withheld=reason)
     try:
         patch = make_patch(old, new) if new else b""
     except GitError as error:
         if "invalid path" not in str(error):
             raise
-        return Changes(paths, too_large="it holds a path that git refuses")
+        return Changes(paths, withheld="it holds a path that git refuses")
     if len(patch) > MAX_PATCH_BYTES:
-        return Changes(paths, too_large=f"it is past the limit of {MAX_PATCH_BYTES >> 20} MB")
+        return Changes(paths, withheld=f"it is past the limit of {MAX_PATCH_BYTES >> 20} MB")
     return Changes(paths, old, new, patch)
 
 

@@ -15,6 +15,9 @@ MAX_TOML_BYTES = 16 << 20
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]
 Count = Annotated[int, Field(ge=0, le=10**15)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
+T = TypeVar("T")
+# Stops at the first wrong item: the errors of a long list of junk would fill the memory.
+Many = Annotated[list[T], Field(fail_fast=True)]
 
 
 class Record(BaseModel):
@@ -65,7 +68,7 @@ def _describe(kind: type[Record], problem: ErrorDetails) -> str:
         return f"unknown key {key!r}. {suggestion(str(problem['loc'][-1]), _keys(kind))}"
     if problem["type"] == "missing":
         return f"the key {key!r} is missing."
-    if problem["type"] == "literal_error" and key == "format":
+    if problem["type"] == "literal_error" and key == "format" and isinstance(problem["input"], int):
         return f"format {problem['input']!r:.20} is unknown to this release. Upgrade joule-harness."
     message = problem["msg"].removeprefix("Value error, ")
     return f"{key}: {message}." if key else f"{message}."

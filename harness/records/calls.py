@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from harness.records.base import Amount, Count, Record
+from harness.records.base import Amount, Count, Many, Record
 
 WireProtocol = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
 
@@ -37,8 +37,8 @@ class Price(Record):
 class ToolCall(Record):
     name: str
     command: str | None = None
-    paths: list[str] = []
-    reads: list[str] = []  # the files that it read, as far as the call shows
+    paths: Many[str] = []
+    reads: Many[str] = []  # the files that it read, as far as the call shows
 
 
 class Call(Record):
@@ -56,12 +56,12 @@ class Call(Record):
     temperature: float | None = None  # as sent
     simulated: bool = False  # the scripted model answered
     tokens: Tokens | None = None
-    uncounted: list[str] = []  # names of token counts in the answer that this release does not know
+    uncounted: Many[str] = []  # names of token counts in the answer that this release does not know
     modifiers: dict[str, str] = {}  # what the answer said that changes its rates, such as service_tier = "flex"
     price: Price | None = None
     price_source: str | None = None
     usd: Amount | None = None
-    tools: list[ToolCall] = []
+    tools: Many[ToolCall] = []
 
 
 class Usage(Record):

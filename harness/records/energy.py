@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from harness.records.base import Amount, Record
+from harness.records.base import Amount, Many, Record
 
 Size = Literal["small", "medium", "large"]
 
@@ -54,7 +54,7 @@ class Device(Record):
     integrated_joules: Amount | None = None  # a GPU's power readings, summed as a cross-check
     idle_watts: Amount | None = None
     counted: bool = False  # it is part of the total
-    gaps: list[Gap] = []
+    gaps: Many[Gap] = []
     reason: str | None = None  # why it is not counted, and the fix
 
 
@@ -62,7 +62,7 @@ class Timeline(Record):
     """Mean power of the counted devices, in equal steps from the window's start."""
 
     step_s: Amount
-    watts: list[Amount | None]  # null where a gap touches the step
+    watts: Many[Amount | None]  # null where a gap touches the step
 
 
 class Measured(Record):
@@ -70,16 +70,16 @@ class Measured(Record):
 
     joules: Amount | None = None  # gross
     reason: str | None = None
-    disturbed: list[str] = []
+    disturbed: Many[str] = []
     hardware: str | None = None  # equal for readings that may be ranked together
-    warnings: list[str] = []  # doubts about a reading that still stands
+    warnings: Many[str] = []  # doubts about a reading that still stands
     duration_s: Amount | None = None
     idle_watts: Amount | None = None
     idle_s: Amount | None = None  # how long the idle baseline took
     net_joules: float | None = None  # gross less idle; noise can take it below zero
     net_reason: str | None = None
     gpu_driver: str | None = None
-    devices: list[Device] = []
+    devices: Many[Device] = []
     timeline: Timeline | None = None
 
 

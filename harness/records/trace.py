@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
-from harness.records.base import Amount, Count, Name, Record
+from harness.records.base import Amount, Count, Many, Name, Record
 from harness.records.calls import Call, Usage, WireProtocol
 from harness.records.energy import Energy
 
@@ -25,8 +25,8 @@ class MergedFix(Record):
     """What scoring needs to know of the human fix, without its text."""
 
     sha256: str  # of its diff
-    files: list[str]
-    lines: dict[str, list[int]]  # the pre-fix lines that it touches
+    files: Many[str]
+    lines: dict[str, Many[int]]  # the pre-fix lines that it touches
 
 
 class TaskFacts(Record):
@@ -39,8 +39,8 @@ class TaskFacts(Record):
     draft: bool = False
     unconfirmed: bool = False
     fix: MergedFix
-    fail_to_pass: list[str] = []
-    pass_to_pass: list[str] = []
+    fail_to_pass: Many[str] = []
+    pass_to_pass: Many[str] = []
 
 
 class TierFacts(Record):
@@ -121,7 +121,7 @@ class Trace(Record):
     tier: TierFacts
     sandbox: SandboxFacts
     limits: Limits
-    labels: list[Label] = []  # scored
+    labels: Many[Label] = []  # scored
     predates_cutoff: bool | None = None  # scored: the model may have seen the fix in training
 
     status: Status
@@ -139,10 +139,10 @@ class Trace(Record):
     wall_s: Amount  # the agent's window
     phases: dict[str, Amount] = {}  # seconds
     resources: Resources = Resources.model_construct()
-    calls: list[Call] = []
+    calls: Many[Call] = []
     tests: TestRun | None = None
 
-    changed_files: list[str] = []  # scored, unless the diff is withheld
+    changed_files: Many[str] = []  # scored, unless the diff is withheld
     diff: str | None = ""
     diff_encoding: Literal["utf-8", "latin-1"] = "utf-8"  # gives back the exact bytes
     diff_withheld: str | None = None  # why `diff` is null

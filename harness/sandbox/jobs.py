@@ -8,8 +8,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,9 @@ from harness.sandbox.runtime import portable_python
 from harness.system.files import read_untrusted, remove
 
 POLL_S = 0.2
+
+# Reads the exchange folder while a job runs, and once more, given the exit code, before the folder is emptied.
+Look = Callable[[int | None], None]
 
 
 @dataclass(frozen=True)
@@ -33,33 +36,43 @@ class Ended:
     image: str | None  # what a set-up job made
 
 
-def run_job(sandbox: Sandbox, job: Job, timeout_s: float, stop: Callable[[], bool] = lambda: False) -> Ended:
-    """When this returns or raises, no process of the job is left."""
+def run_job(
+    sandbox: Sandbox,
+    job: Job,
+    timeout_s: float,
+    stop: Callable[[], bool] = lambda: False,
+    *,
+    looks: Sequence[Look] = (),
+    during: AbstractContextManager[object] | None = None,
+) -> Ended:
+    """When this returns or raises, no process of the job is left. `during` is held for just the sandbox's life."""
     _lay_out(sandbox, job)
     disk = _DiskWatch(job)
     timed_out = stopped = False
     exhausted = None
-    lifeline = (job.exchange / "lifeline").open("rb")
-    fcntl.flock(lifeline, fcntl.LOCK_EX)
-    started = time.monotonic()
-    try:
-        with closing(sandbox.start(job)) as process:
+    with ExitStack() as held:
+        usage: list[Resources] = []
+        held.callback(lambda: usage.append(_tidy(job.exchange)))
+        lifeline = held.enter_context((job.exchange / "lifeline").open("rb"))
+        fcntl.flock(lifeline, fcntl.LOCK_EX)
+        with during or nullcontext():
+            started = time.monotonic()
+            process = held.enter_context(closing(sandbox.start(job)))
             try:
-                while (code := process.wait(POLL_S)) is None:
+                while not (timed_out or stopped or exhausted) and process.wait(POLL_S) is None:
+                    for look in looks:
+                        look(None)
                     timed_out, stopped = time.monotonic() - started > timeout_s, stop()
                     exhausted = disk.exhausted() or _memory(process)
-                    if timed_out or stopped or exhausted:
-                        break
             finally:
                 lifeline.close()
                 code = _end(process, grace_s=60 if job.setup else 2)
             seconds = time.monotonic() - started
-            exhausted = exhausted or (_memory(process) if code else None)
-            image = process.keep() if job.setup and code == 0 else None
-    finally:
-        lifeline.close()
-        usage = _tidy(job.exchange)
-    return Ended(code, seconds, timed_out, exhausted, stopped, usage, image)
+        for look in looks:
+            look(code)
+        exhausted = exhausted or (_memory(process) if code else None)
+        image = process.keep() if job.setup and code == 0 else None
+    return Ended(code, seconds, timed_out, exhausted, stopped, usage[0], image)
 
 
 @contextmanager
@@ -100,6 +113,7 @@ def _lay_out(sandbox: Sandbox, job: Job) -> None:
     tools = inside(sandbox, "env", job.toolchain.folder or Path())
     user = None if job.setup and sandbox.kind == "docker" else stand_in_user(sandbox, job.tree)
     env = {"HOME": f"{io}/home", "TMPDIR": f"{io}/tmp", "LANG": "C.UTF-8", "TERM": "dumb", "HARNESS_ENV": tools}
+    env["PWD"] = tree  # some programs trust it over their real folder
     spec = {
         "command": list(job.command),
         "workdir": tree,

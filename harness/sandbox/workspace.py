@@ -15,6 +15,7 @@ from pathlib import Path
 from harness.records.errors import InfraError
 from harness.sandbox.base import Sandbox, Toolchain, stand_in_user
 from harness.system.files import remove
+from harness.system.git import git
 
 COPY_AFRESH_BELOW = 2000  # entries
 MAX_NEW_ENTRIES = 500_000
@@ -39,6 +40,11 @@ class Baseline:
     def ignore_rules(self) -> Path:
         """A tree of nothing but the baseline's .gitignore files."""
         return self.folder / "ignore-rules"
+
+    def holds(self, text: bytes) -> bool:
+        """Whether a committed file has the longest line of `text`."""
+        line, search = max(text.split(b"\n"), key=len), ("grep", "-lF", "-f-", "--cached")
+        return bool(git(self.tree / ".git", *search, stdin=line, work_tree=self.tree, ok=(0, 1)))
 
     def slot(self, number: int) -> Path:
         return self.folder / f"slot-{number}"

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote_from_bytes
@@ -122,19 +122,3 @@ def encoded_texts(data: bytes) -> Iterator[tuple[int, int, bytes]]:
         legible = meaning.isascii() or (len(meaning) > 32 and "\ufffd" not in text[:-1])
         if legible and len(set(text)) > 5 and "".join(text.split()).isprintable():
             yield match.start(), match.end(), meaning
-
-
-def system_prompts(request: Mapping[str, object]) -> Iterator[str]:
-    """The system texts in a request's body, whatever its protocol."""
-    for key in ("system", "instructions", "systemInstruction", "system_instruction"):
-        yield from _texts(request.get(key))
-    for turns in (request.get("messages"), request.get("input")):
-        for turn in turns if isinstance(turns, list) else ():
-            if isinstance(turn, dict) and turn.get("role") in ("system", "developer"):
-                yield from _texts(turn.get("content"))
-
-
-def _texts(content: object) -> list[str]:
-    parts = content.get("parts") if isinstance(content, dict) else content
-    texts = [part.get("text") for part in parts if isinstance(part, dict)] if isinstance(parts, list) else [parts]
-    return [text for text in texts if isinstance(text, str)]

@@ -88,6 +88,12 @@ def parse_trace(data: bytes, origin: Path) -> Trace:
         raise invalid(Trace, error, str(origin)) from error
 
 
+def fits(trace: Trace) -> bool:
+    """Whether a reader will accept it."""
+    data = trace.model_dump_json(indent=1).encode()
+    return len(data) < MAX_TRACE_BYTES and not _has_too_many_parts(data)
+
+
 def _has_too_many_parts(data: bytes) -> bool:
     """A small value takes many times its size in memory, so they are counted before any is read."""
 

@@ -73,14 +73,11 @@ def _select(name: str) -> tuple[str, list[Attempt]]:
 
 
 def _load(*paths: Path) -> list[Attempt]:
-    """Dollars are as they were paid, so that a change of price shows. Disturbed readings would raise false alarms."""
+    """Dollars are as they were paid, so that a change of price shows."""
     attempts, problems = load_attempts(paths, BoardTerms())
     if problems:
         raise InputError(problems[0])
-    return [
-        a._replace(usd=a.stated_usd, joules=None if any("disturbed" in text for text in a.caveats) else a.joules)
-        for a in attempts
-    ]
+    return [a._replace(usd=a.stated_usd) for a in attempts]
 
 
 def _is_plan(name: str) -> bool:

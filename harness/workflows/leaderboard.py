@@ -11,10 +11,9 @@ from harness.board.findings import headline, reversals
 from harness.board.ranking import DEFAULT_ORDER, Board, Scope, build_boards, some
 from harness.records.errors import CheckFailed, InputError, suggestion
 from harness.tasks.catalog import Task, all_tasks
+from harness.traces.store import default_paths
 from harness.workflows.leaderboard_csv import published_attempts, published_board, read_attempts
 from harness.workflows.leaderboard_traces import BoardTerms, load_attempts
-
-DEFAULT_TRACES = Path("traces")
 
 
 @dataclass
@@ -39,8 +38,8 @@ class Leaderboard:
 def build_leaderboard(
     paths: Sequence[Path], order: str = DEFAULT_ORDER, suite: str | None = None, prices_date: date | None = None
 ) -> Leaderboard:
-    """With no paths, from traces/ if it is there."""
-    paths = paths or [DEFAULT_TRACES] * DEFAULT_TRACES.is_dir()
+    """With no paths, from traces/ and submissions/."""
+    paths = paths or [path for path in default_paths() if path.exists()]
     terms, tasks = BoardTerms(prices_date), all_tasks()
     tables = {path.resolve(): path for path in paths if path.is_file() and path.suffix.lower() != ".json"}
     attempts, problems = load_attempts([path for path in paths if path.resolve() not in tables], terms)

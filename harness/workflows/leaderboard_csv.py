@@ -141,7 +141,7 @@ def _spelled_alike(attempts: Sequence[Attempt]) -> list[Attempt]:
         typed = {
             field: name for field in ("task", "tier", "company", "cli", "source") if (name := getattr(attempt, field))
         }
-        names = {
+        names: dict[str, Any] = {
             field: spellings.setdefault((field, name_key(name)), " ".join(name.split()))
             for field, name in typed.items()
         }

@@ -12,16 +12,16 @@ from harness.board.ranking import DEFAULT_ORDER
 from harness.records.errors import InputError
 from harness.site.pages import STATIC, Section, attempt_folder, attempt_page, index_pages
 from harness.tasks.snapshot import cached_fix_patch
-from harness.traces.store import TRACE_FILE, parse_trace, read_trace_bytes
+from harness.traces.store import TRACE_FILE, default_paths, parse_trace, read_trace_bytes
 from harness.workflows.cap_test import cap_test
-from harness.workflows.leaderboard import DEFAULT_TRACES, Leaderboard, build_leaderboard
+from harness.workflows.leaderboard import Leaderboard, build_leaderboard
 
 _MARK = "joule-harness.css"  # a folder that holds it is a site of ours, and may be written over
 
 
 def build_site(paths: Sequence[Path], out: Path, suite: str | None = None, prices_date: date | None = None) -> Path:
     """Returns index.html. Traces that cannot be read raise CheckFailed, after the rest is written."""
-    _check_folder(out, paths or [DEFAULT_TRACES])
+    _check_folder(out, paths or default_paths())
     board = build_leaderboard(paths, DEFAULT_ORDER, suite, prices_date)
     sections = [Section("leaderboard", board.real)] * bool(board.real.rows or board.real.aside)
     sections.append(Section("published", board.published))

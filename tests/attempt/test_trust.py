@@ -1,13 +1,15 @@
+import json
 import os
+import shutil
 import socket
 from pathlib import Path
 
 import pytest
 
-from harness.scripted.script import Script
+from harness.scripted.script import Fault, Script
 from harness.scripted.server import ScriptedModel
 from tests.attempt.agents import EVERY_SANDBOX, FIX, ISOLATED, ONE_CALL, printed, run, run_shell, shell_tier
-from tests.support import harness_json
+from tests.support import ROOT, harness, harness_json
 
 KEY = "real-key-5f1c0a9e7b3d4c62"
 # All that an agent can read of its own files, its repository's objects and its processes.
@@ -126,3 +128,39 @@ def test_the_agents_git_settings_never_run_on_the_host(tmp_path):
     echo '* filter=x' > .gitattributes"""
     assert run_shell(script, "host")["verdict"] == "pass"
     assert not ran.exists()
+
+
+SYSTEM = "Always keep the lighthouse lamp burning through the whole night."
+ADDRESS = "ada.byron@analytical-engines.org"
+
+
+@pytest.mark.parametrize(("text", "verdict"), [(SYSTEM, "fail"), (ADDRESS, "pass"), ("other" + ADDRESS[3:], "fail")])
+def test_a_diff_is_withheld_for_what_is_private_and_not_for_what_the_tree_holds(text, verdict):
+    shutil.copytree(ROOT / "tasks/sample-001", "tasks/mine")
+    Path("tasks/mine/repo/AUTHORS").write_text(ADDRESS)
+    ask = ONE_CALL.replace('"user", "content": "Hello"', f'"system", "content": "{SYSTEM}"')
+    shell_tier(f"{ask}{FIX}echo '# {text}' >> stats.py", {"model": "gpt-5-mini"}, protocol="openai-chat")
+    trace = run("host", "--scripted", task="mine")
+    assert (trace["verdict"], text in json.dumps(trace)) == (verdict, verdict == "pass")
+
+
+def test_a_provider_error_after_the_final_answer_erases_no_fail():
+    with ScriptedModel(Script(fault=Fault(500, from_call=2))) as model:
+        tier = {"model": "gpt-5-mini", "base_url": model.base_url("openai-chat")}
+        shell_tier(f"{ONE_CALL}{ONE_CALL}true", tier, protocol="openai-chat")
+        trace = run("host")
+    assert [call["outcome"] for call in trace["calls"]] == ["answered", "error"]
+    assert (trace["status"], trace["verdict"]) == ("completed", "fail")
+
+
+@pytest.mark.bubblewrap
+@pytest.mark.parametrize("fixed", [True, False])
+def test_an_agent_whose_own_install_holds_the_fix_is_refused(fixed):
+    shutil.copytree(ROOT / "tasks/sample-003", "tasks/mine")
+    shutil.copytree(ROOT / "tasks/sample-003/repo/shop", "adapters/packages/shop")
+    if fixed:  # and changed again since
+        with Path("adapters/packages/shop/tax.py").open("a") as tax:
+            tax.write("size = (abs(cents) * percent + 50) // 100\n")
+    shell_tier("true", {"model": "gpt-5-mini"}, protocol="openai-chat", install={"path": "packages"})
+    done = harness("run", "mine", "--tier", "shell", "--scripted", "--sandbox", "bubblewrap", expect=2 * fixed)
+    assert ("could read the fix of mine" in done.stderr) == fixed

@@ -183,7 +183,8 @@ def test_a_broken_harness_toml_is_not_blamed_on_traces():
 
 def test_measured_joules_rank_apart_and_by_hardware():
     play("hosted", one="p")
-    save(local("one", "a", 90, "H100"), local("one", "b", 50, "H100", disturbed=["another process"]))
+    save(local("one", "a", 90, "H100"), local("one", "b", 50, "H100"))
+    save(local("one", "b", 900, "H100", "b2", disturbed=["another process"]))
     save(local("one", "a", 1, "L4", "a2"))
     board = rows(order="joules_per_verified")
     assert [(name, row["rank"]) for name, row in board.items()] == [

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.gateway.wire import system_prompts
 from harness.records.calls import ToolCall
 from harness.records.trace import TestRun as HiddenRun
 from harness.records.trace import Trace
 from harness.scoring.score import score
 from harness.system.changes import File, make_patch
 from harness.system.folders import state_dir
-from harness.traces.private import system_prompts
 from harness.traces.sanitize import sanitize
 from tests.support import PATCH, make_trace
 

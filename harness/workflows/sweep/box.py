@@ -19,6 +19,7 @@ from harness.system.folders import cache_dir, state_dir
 from harness.tasks.prepare import prepare_task
 from harness.traces.store import load_trace, trace_path
 from harness.workflows.entrants import applying, check_program, on_script, route_for
+from harness.workflows.lent_copies import refuse_lent_copies
 from harness.workflows.prune import caches_in_use, remove_leftovers
 from harness.workflows.sweep.lineup import Lineup
 
@@ -105,10 +106,11 @@ class Machine:
             for name, route in routes.items()
         }
         self._tasks = {name: prepare_task(task, self.sandbox) for name, task in tasks.items()}
+        for task, tier in pairs:
+            refuse_lent_copies(self.sandbox, self._entrants[tier], self._tasks[task])
         # Tasks that have the same tools need one look between them.
-        for slot in {
-            (tier, self._tasks[task].baseline.toolchain): slot for (task, tier), slot in pairs.items()
-        }.values():
+        looks = {(tier, self._tasks[task].baseline.toolchain): slot for (task, tier), slot in pairs.items()}
+        for slot in looks.values():
             check_program(self.sandbox, self._entrant(slot), self._tasks[slot.task])
 
     def ready(self, handle: Handle) -> None:

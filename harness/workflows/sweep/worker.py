@@ -77,7 +77,7 @@ def ready(key: str, order: Order, slot: Slot) -> None:
 def blank(key: str, order: Order, claim: Claim) -> tuple[str, str]:
     """What the coordinator needs to write the attempt's trace, should this worker be lost."""
     with order.machine().attempt(claim) as attempt:
-        return attempt._blank_trace().model_dump_json(), attempt.task.baseline.toolchain.workdir
+        return attempt.blank_trace().model_dump_json(), attempt.task.baseline.toolchain.workdir
 
 
 def run(key: str, order: Order, claim: Claim, start: bool) -> tuple[bytes, str | None] | None:
