@@ -10,7 +10,7 @@ from harness.cli.output import json_option, note, print_json, print_table, say
 from harness.cli.progress import progress, spend
 from harness.records.trace import SandboxKind
 from harness.scoring.units import dollars
-from harness.workflows.sweep.session import Forecast, Outcome, forecast, load_plan, sweep
+from harness.workflows.sweep.session import Forecast, Outcome, forecast, given_up, load_plan, sweep
 from harness.workflows.sweep.standing import Tally
 
 _VERDICTS = ("pass", "fail", "unjudged")
@@ -23,6 +23,7 @@ _VERDICTS = ("pass", "fail", "unjudged")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, whose workers run the attempts.")
 @click.option("--scripted", is_flag=True, help="Let the scripted model answer, at no cost.")
 @click.option("--new", is_flag=True, help="Start a new sweep, even if the last one is unfinished.")
+@click.option("--nightly", is_flag=True, help="Start a new sweep if the last one cannot be finished as it stands.")
 @click.option("--dry-run", is_flag=True, help="Count the attempts and their worst-case cost, and run none.")
 @json_option
 def command(
@@ -32,11 +33,15 @@ def command(
     scheduler: str | None,
     scripted: bool,
     new: bool,
+    nightly: bool,
     dry_run: bool,
     as_json: bool,
 ) -> None:
     """Run a plan of tasks, tiers and repeats. An unfinished sweep of it is continued."""
     plan = load_plan(path, jobs=jobs, sandbox=sandbox_kind, scheduler=scheduler, scripted=scripted)
+    if nightly and not new and (why := given_up(path, plan)):
+        note(why)
+        new = True
     if dry_run:
         ahead = forecast(path, plan, new=new)
         return print_json(asdict(ahead)) if as_json else _print_forecast(ahead)

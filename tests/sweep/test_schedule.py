@@ -12,8 +12,9 @@ import pytest
 
 from harness.system.folders import cache_dir, state_dir
 from harness.workflows.prune import caches_in_use, prune
+from harness.workflows.sweep import dispatch
 from tests.support import ROOT, harness, harness_json
-from tests.sweep.rig import model, plan
+from tests.sweep.rig import model, plan, sweep
 
 SERVICE = ROOT / "deploy/joule-harness.service"
 
@@ -54,6 +55,28 @@ def test_four_nights(own_cache):
     with model(key="a-new-key"):
         assert night() == 3 and not report.exists()
     assert "unfinished" in harness("compare", "nightly.toml", expect=2).stderr
+
+
+@pytest.mark.slow
+def test_a_sweep_that_cannot_be_finished_does_not_hold_up_later_nights(monkeypatch):
+    def tonight(expect):
+        return sweep("--nightly", expect=expect)
+
+    with model(scale=1000):  # about $0.70 an attempt
+        plan(repeats=2, budget_usd=1)
+        first, second = tonight(3), tonight(3)
+        assert "its budget is spent" in second["stderr"] and second["sweep"] != first["sweep"]
+        assert first["graded"] == second["graded"] == 1
+        plan(repeats=2, budget_usd=5, deadline="0s")  # what only ran out of time is continued
+        assert tonight(3)["sweep"] == second["sweep"]
+        plan(repeats=2, budget_usd=1, cap_usd=5)
+        assert "have changed" in tonight(3)["stderr"]
+    monkeypatch.setattr(dispatch, "PAUSES_S", (0.01,) * 4)
+    with model(key="another-key"):
+        plan(repeats=2, cap_usd=5, retries=1)
+        refused = [tonight(3), tonight(3), tonight(3)]
+    assert refused[0]["sweep"] == refused[1]["sweep"] != refused[2]["sweep"]
+    assert "used up its retries" in refused[2]["stderr"]
 
 
 def age(folder, days):

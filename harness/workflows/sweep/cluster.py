@@ -98,9 +98,10 @@ class Cluster:
         present = (box for box in self._boxes.values() if box.id == claim.box and not box.lost)
         return next(present, None) or RemoteBox(self, "", claim.box, 0)
 
-    def workers(self) -> dict[str, Any]:
+    def workers(self) -> dict[str, int]:
+        """Threads by address. `scheduler_info` can answer from a cache that lists only some workers."""
         try:
-            return dict(self.client.scheduler_info(n_workers=-1)["workers"]) if self.client.status == "running" else {}
+            return dict(self.client.nthreads()) if self.client.status == "running" else {}
         except _UNREACHED:
             return {}
 
@@ -120,7 +121,7 @@ class Cluster:
         for address in sorted(workers.keys() - self._boxes.keys()):
             try:
                 with suppress(*_UNREACHED):
-                    self._boxes[address] = RemoteBox(self, address, self._name(address), workers[address]["nthreads"])
+                    self._boxes[address] = RemoteBox(self, address, self._name(address), workers[address])
             except InputError as error:
                 if self._refused is None:
                     raise

@@ -83,6 +83,17 @@ class Dispatcher:
         halted = [f"{tier} was stopped: {lane.halted}" for tier, lane in self._lanes.items() if lane.halted]
         return list(filter(None, [*halted, self._stopped] if halted or self._stopped else [self._last_failure]))
 
+    @property
+    def dead_end(self) -> str | None:
+        """Why running it again is unlikely to finish it."""
+        if any(map(self._over_budget, {slot.tier for slot in self._unfilled})):
+            return "its budget is spent"
+        errors = Counter(claim.slot for claim, _ in self._journal.ended() if claim.slot in self._unfilled)
+        for slot, count in errors.items():
+            if count > max(self._plan.retries, 1):
+                return f"{slot.tier} on {slot.task} has used up its retries"
+        return None
+
     def run(
         self, boxes: Callable[[], Sequence[Box]], box_of: Callable[[Claim], Box], jobs: int, deadline: float
     ) -> None:
@@ -136,16 +147,19 @@ class Dispatcher:
 
     def _held_back(self, tier: str) -> str | None:
         """An attempt that is likely to be cut off would be paid for and give nothing."""
-        lane, cap = self._lanes[tier], self._lineup.caps[tier]
+        lane = self._lanes[tier]
         if time.monotonic() + lane.seconds / (lane.timed or 1) >= self._deadline:
             return "no more attempts fit before the deadline"
-        if cap is None or self._plan.budget_usd is None:
-            return None
-        promised = sum(max(job.handle.glimpse().usd, self._likely_usd(job.handle.slot.tier)) for job in self._running)
-        needed = self._likely_usd(tier) if promised else lane.dearest or 0
-        if self.budget_left <= 0 or promised + needed > self.budget_left:
+        if self._over_budget(tier):
             return f"no more attempts fit in the budget of {dollars(self._plan.budget_usd)}; raise `budget_usd`"
         return None
+
+    def _over_budget(self, tier: str) -> bool:
+        if self._lineup.caps[tier] is None or self._plan.budget_usd is None:
+            return False
+        promised = sum(max(job.handle.glimpse().usd, self._likely_usd(job.handle.slot.tier)) for job in self._running)
+        needed = self._likely_usd(tier) if promised else self._lanes[tier].dearest or 0
+        return self.budget_left <= 0 or promised + needed > self.budget_left
 
     def _likely_usd(self, tier: str) -> float:
         dearest = self._lanes[tier].dearest if tier in self._lanes else None

@@ -90,6 +90,18 @@ def sweep(path: Path, plan: Plan, watch: Watcher, note: Callable[[str], None], *
         return run_plan(plan, watch, note, journal)
 
 
+def given_up(path: Path, plan: Plan) -> str | None:
+    """Why the plan's unfinished sweep should give way to a new one, where nobody is there to put it right."""
+    lineup, journal = Lineup(plan), current_journal(path, scripted=plan.scripted, new=False)
+    try:
+        _check_resumable(lineup, journal)
+    except InputError:
+        why: str | None = "its tasks, tiers, limits or traces have changed"
+    else:
+        why = Dispatcher(lineup, journal, lambda *_: None).dead_end
+    return why and f"The sweep {journal.sweep} is left unfinished: {why}."
+
+
 def run_plan(plan: Plan, watch: Watcher, note: Callable[[str], None], journal: Journal | None = None) -> Outcome:
     allowed = plan.seconds_allowed(datetime.now())
     deadline, journal = inf if allowed is None else time.monotonic() + allowed, journal or Journal()
