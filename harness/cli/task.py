@@ -172,7 +172,7 @@ def accept(name: str) -> None:
     """Accept a draft's report as it is, so that later attempts are ranked."""
     if not (task := find_task(name)).manifest.draft:
         raise InputError(f"{name} is not a draft.")
-    update_task(task, draft=False)
+    update_task(task, draft=False, draft_fingerprint=None)
     say(f"Accepted {name}.")
 
 
@@ -216,5 +216,5 @@ def _state(task: Task) -> str:
 
 def _details(task: Task, *, brief: bool = False) -> dict[str, Any]:
     manifest = task.manifest.model_dump(mode="json", exclude={"environment", "tests"} if brief else None)
-    facts = {"id": task.id, "folder": task.folder, "digest": task.digest, **manifest, "draft": bool(manifest["draft"])}
+    facts = {"id": task.id, "folder": task.folder, "digest": task.digest, **manifest}
     return facts if brief else facts | {"report": task.report}

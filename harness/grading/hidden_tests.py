@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.grading.junit import read_results
 from harness.grading.logs import read_log
+from harness.grading.settings import with_test_settings
 from harness.records.errors import InputError
 from harness.records.task import Tests
 from harness.records.trace import TestOutcome, TestRun
@@ -87,9 +88,14 @@ def _apply(tree: Path, patch: bytes) -> list[str]:
 
 def _as_merged(workspace: Workspace, tests: Tests, fix: Files, changed: Iterable[str]) -> dict[str, File | None]:
     """Tests and their configuration as the merged fix left them, whatever the agent made of them."""
-    paths = {*(tests.files or ()), *filter(is_test_config, fix)}
+    listed = tests.files or ()
+    paths = {*listed, *filter(is_test_config, fix)}
     paths |= {path for path in changed if path not in fix and (is_test(path) or is_test_config(path))}
-    return {path: fix[path] if path in fix else read_file(workspace.baseline.tree, path) for path in sorted(paths)}
+    files = {path: fix[path] if path in fix else read_file(workspace.baseline.tree, path) for path in sorted(paths)}
+    for path in paths:
+        if not (path in listed or is_test(path)):
+            files[path] = with_test_settings(path, read_file(workspace.tree, path), files[path])
+    return files
 
 
 def _plant(workspace: Workspace, tests: Tests, hidden: dict[str, File | None]) -> str | None:

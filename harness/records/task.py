@@ -73,8 +73,8 @@ class Manifest(Record):
     base_commit: Commit | None = None
     fix_commit: Commit | None = None
     filed: date | None = None
-    # The report came from the fix's own description. A string is that report's fingerprint: an edit ends the draft.
-    draft: bool | Annotated[str, Field(pattern=r"^[0-9a-f]{20}$")] = False
+    draft: bool = False  # the report came from the fix's own description
+    draft_fingerprint: str | None = None  # of that report, so that an edit ends the draft
     unconfirmed: bool = False
     retired: str | None = None  # the reason
     environment: Environment = Environment.model_construct()

@@ -1,13 +1,18 @@
 """Which part a file plays in a repository, judged by its path."""
 
 import re
+from collections.abc import Iterable
 
 _TEST_MODULE = re.compile(r"(^|/)(test_[^/]*\.py|tests?\.py|[^/]*_test\.\w+|[^/]*[.-](test|spec)\.[cm]?[jt]sx?)$")
-_TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|testdata|e2e)/|^(spec|testing)/")
+_TEST_FOLDER = re.compile(
+    r"(^|/)(tests?|__(tests?|snapshots|mocks|fixtures)__|test[-_]?(data|files|fixtures|helpers)|e2e)/"
+    r"|^(spec|testing|(unit|integration)[-_]?tests|test[-_]?utils)/|(^|/)fixtures/(?!.*\.py$)"
+)
 _TEST_CONFIG = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|(site|user)customize\.py"
     r"|package\.json|\.npmrc|\.babelrc|\.mocharc\.\w+|(jest|vitest|vite|babel)\.(config|setup|workspace)\.\w+)$"
 )
+_SHIPPED = re.compile(r"(src/)?(?!test)\w+/(tests?|test/(?!test_|conftest)\w+(?<!_test))\.py")
 _PROSE = re.compile(
     r"\.(md|mdx|rst|adoc)$|^(docs?|changelog\.d|\.changeset|\.github)/"
     r"|(^|/)(CHANGE(S|LOG)|NEWS|HISTORY|AUTHORS|README|LICEN[CS]E)(\.txt)?$"
@@ -21,6 +26,14 @@ def is_test_module(path: str) -> bool:
 
 def is_test(path: str) -> bool:
     return is_test_module(path) or bool(_TEST_FOLDER.search(path))
+
+
+def tests_among(paths: Iterable[str]) -> list[str]:
+    """Where a Python project keeps its tests at the top, its own `test.py` or `test/` is code that it ships."""
+    tests = list(filter(is_test, paths))
+    if not any(re.match(r"(tests?|testing)/.*\.py$", path) for path in tests):
+        return tests
+    return [path for path in tests if not _SHIPPED.fullmatch(path)]
 
 
 def is_test_config(path: str) -> bool:

@@ -114,8 +114,8 @@ def select_tasks(patterns: Iterable[str]) -> list[Task]:
 def load_task(folder: Path) -> Task:
     manifest = load_toml(Manifest, folder / MANIFEST)
     report = read_report(folder / REPORT)
-    if isinstance(manifest.draft, str) and manifest.draft != fingerprint(report):
-        manifest = manifest.replace(draft=False)
+    if manifest.draft_fingerprint not in (None, fingerprint(report)):
+        manifest = manifest.replace(draft=False, draft_fingerprint=None)
     return Task(checked_id(folder.name), folder, manifest, report).with_pin()
 
 

@@ -50,8 +50,6 @@ def node_recipe(snapshot: Snapshot, files: list[str], folder: str, modules: dict
     paths = [path for path in snapshot.paths if f"/{path}".endswith("/package.json")]
     packages = {path.removesuffix("package.json"): _json(text) for path, text in snapshot.texts(paths).items()}
     above = {home: packages[home] for home in folders_above(f"{folder}package.json") if home in packages}
-    if not (runner := _runner(above, modules)):
-        return Recipe(files)
     root = nearest(snapshot, f"{folder}package.json", _LOCKS)
     if root is None:
         root = next((home for home, package in above.items() if "workspaces" in package), folder)
@@ -59,6 +57,10 @@ def node_recipe(snapshot: Snapshot, files: list[str], folder: str, modules: dict
     # Where tests load built files, the build runs again on the agent's.
     build = _build(manager, root, folder, packages, modules)
     setup += [f"{build} || true"] if build else []
+    inputs = [snapshot.paths.get(root + name) for name in _LOCKS], [_needs(package) for package in above.values()]
+    key = cache_key(manager, folder, build, inputs)
+    if not (runner := _runner(above, modules)):
+        return Recipe(files, setup, key)  # the manifest can name another
 
     calls = {home: call for home, package in above.items() if (call := _call(package, runner))}
     configured = [path for path in snapshot.paths if re.search(rf"(^|/){runner}\.config\.\w+$", path)]
@@ -74,8 +76,6 @@ def node_recipe(snapshot: Snapshot, files: list[str], folder: str, modules: dict
     tools = "".join(f'"$PWD"/{shlex.quote(f"{each}node_modules/.bin")}:' for each in above)
     words = [*variables, program, *options, _ARGUMENTS[runner], selected]
     command = f'PATH={tools}"$PATH"; {build and f"{build}; "}cd {shlex.quote(f"./{home}")} && {" ".join(words)}'
-    inputs = [snapshot.paths.get(root + name) for name in _LOCKS], [_needs(package) for package in above.values()]
-    key = cache_key(manager, folder, build, inputs)
     return Recipe(files, setup, key, runner, command, [(path, _PLANTED[runner]) for path in modules])
 
 

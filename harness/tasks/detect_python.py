@@ -149,17 +149,31 @@ def _poetry(dependencies: Table) -> Iterator[str]:
 
 
 def _legacy_extras(snapshot: Snapshot, folder: str) -> dict[str, list[str]]:
-    """Those of setup.cfg, and those that setup.py states as literals."""
+    """Those of setup.cfg, and those that setup.py states as literals, or as variables that hold them."""
     extras: dict[str, list[str]] = {}
     with suppress(configparser.Error, KeyError):
         (config := configparser.ConfigParser(interpolation=None)).read_string(snapshot.text(f"{folder}setup.cfg"))
         extras = {name: text.strip().splitlines() for name, text in config["options.extras_require"].items()}
-    with suppress(SyntaxError, ValueError, TypeError):
-        for node in ast.walk(ast.parse(snapshot.text(f"{folder}setup.py"))):
-            if isinstance(node, ast.keyword) and node.arg in ("extras_require", "tests_require"):
-                value = ast.literal_eval(node.value)
-                sets = value if isinstance(value, dict) else {"testing": value}
-                extras |= {name: [item] if isinstance(item, str) else list(item) for name, item in sets.items()}
+    try:
+        nodes = list(ast.walk(ast.parse(snapshot.text(f"{folder}setup.py"))))
+    except (SyntaxError, ValueError):
+        return extras
+    variables = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
+
+    def followed(node: ast.expr) -> ast.expr:
+        return variables.get(ast.unparse(node), node)
+
+    sets: list[tuple[ast.expr | None, ast.expr]] = []
+    for node in nodes:
+        if isinstance(node, ast.keyword) and node.arg == "tests_require":
+            sets.append((ast.Constant("testing"), node.value))
+        elif isinstance(node, ast.keyword) and node.arg == "extras_require":
+            table = followed(node.value)
+            sets += zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ()
+    for name, entries in sets:
+        with suppress(ValueError, TypeError):  # it is computed
+            value = ast.literal_eval(followed(entries))
+            extras[ast.literal_eval(name or "None")] = [value] if isinstance(value, str) else list(value)
     return extras
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness.records.errors import InfraError
@@ -67,7 +68,10 @@ def build_baseline(sandbox: Sandbox, snapshot: Snapshot, environment: Environmen
         snapshot.check_out(work)
         if tools:
             tools.mkdir()
+        unfixed = {path: read_file(work, path) for path in snapshot.fix}
         made = _run_setup(sandbox, work, baseline.toolchain, setup) if setup else None
+        # The merged fix must be the same diff wherever it was set up. A needless write would date the files to fix.
+        write_files(work, {path: file for path, file in unfixed.items() if read_file(work, path) != file})
         (folder / "image").write_text(made or base or "")
         remove(work / ".git")
         copy_tree(work, baseline.tree)
@@ -87,7 +91,7 @@ def borrow_baseline(donor: Baseline, donor_source: Snapshot, snapshot: Snapshot,
     """Another commit's tools, and the files that its set-up made, under this tree. For trials, never for attempts."""
     baseline = replace(donor, folder=folder)
     shutil.copytree(donor.tree, baseline.tree, symlinks=True, copy_function=os.link)  # no job writes to a baseline
-    write_files(baseline.tree, dict.fromkeys([".git", *donor_source.paths]))
+    write_files(baseline.tree, dict.fromkeys([".git", *donor_source.paths, *snapshot.fix]))
     snapshot.check_out(baseline.tree)
     _commit_baseline(baseline, list(snapshot.paths))
     return baseline
@@ -126,30 +130,11 @@ def _commit_baseline(baseline: Baseline, tracked: list[str]) -> None:
     init(git_dir, tree)
     (git_dir / "info/exclude").write_text(LITTER)
     present = [path for path in tracked if os.path.lexists(tree / path) and not os.path.isdir(tree / path)]
+    in_tree = partial(git, git_dir, work_tree=tree)
     # A threshold of nothing streams every file into one pack.
-    git(
-        git_dir,
-        "-c",
-        "core.bigFileThreshold=0",
-        "update-index",
-        "--add",
-        "-z",
-        "--stdin",
-        stdin=nul_join(present),
-        work_tree=tree,
-    )
-    git(git_dir, "add", "--all", work_tree=tree)
-    git(
-        git_dir,
-        "-c",
-        "core.logAllRefUpdates=false",
-        "commit",
-        "-q",
-        "--allow-empty",
-        "-m",
-        "Initial commit",
-        work_tree=tree,
-    )
+    in_tree("-c", "core.bigFileThreshold=0", "update-index", "--add", "-z", "--stdin", stdin=nul_join(present))
+    in_tree("add", "--all")
+    in_tree("-c", "core.logAllRefUpdates=false", "commit", "-q", "--allow-empty", "-m", "Initial commit")
     git(git_dir, "config", "--unset-all", "core.worktree", ok=(0, 5))
     with (git_dir / "config").open("a") as config:
         config.write(_AGENT_GIT_CONFIG)
@@ -158,5 +143,5 @@ def _commit_baseline(baseline: Baseline, tracked: list[str]) -> None:
     rules = {path: read_file(tree, path) for path in tracked if os.path.basename(path) == ".gitignore"}
     write_files(baseline.ignore_rules, rules)
     shutil.copy(git_dir / "info/exclude", baseline.folder / "litter")
-    ignored_yet_tracked = git(git_dir, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard", work_tree=tree)
+    ignored_yet_tracked = in_tree("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     (baseline.folder / "ignored-yet-tracked").write_bytes(ignored_yet_tracked)

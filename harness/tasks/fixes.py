@@ -41,9 +41,8 @@ def resolve_commit(repo: str, name: str) -> str:
     name, shown = name.strip(), without_credentials(repo)
     if path := local_path(repo):
         try:
-            return git_as_user("-C", path, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").decode()[
-                :-1
-            ]
+            found = git_as_user("-C", path, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+            return found.decode().strip()
         except GitError as error:
             if "is ambiguous" in str(error):
                 raise InputError(f"More than one commit of {shown} starts with {name}. Give more of the id.") from error
@@ -104,7 +103,8 @@ def task_from_fix(folder: Path, fix: Fix, settings: Manifest) -> tuple[Task, set
     if len(report.encode()) > (limit := MAX_REPORT_BYTES - 1000):
         report, removed = report.encode()[:limit].decode(errors="ignore").strip(), removed | {"its overlong end"}
     draft, report = fix.draft or not report, report or "The bug has not been described yet."
-    manifest = manifest.replace(title=report.partition("\n")[0].strip("# ")[:100], draft=draft and fingerprint(report))
+    title = report.partition("\n")[0].strip("# ")[:100]
+    manifest = manifest.replace(title=title, draft=draft, draft_fingerprint=fingerprint(report) if draft else None)
     return replace(task, manifest=manifest, report=report), removed
 
 

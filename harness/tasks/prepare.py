@@ -7,9 +7,8 @@ from harness.records.trace import TaskFacts
 from harness.sandbox.base import Sandbox
 from harness.sandbox.workspace import Baseline
 from harness.scoring.patches import describe_fix
-from harness.scoring.paths import is_test
-from harness.system.changes import Files, make_patch, read_file
-from harness.system.files import write_atomic
+from harness.scoring.paths import tests_among
+from harness.system.changes import Files
 from harness.tasks.catalog import Task
 from harness.tasks.detect import Recipe, detect
 from harness.tasks.environment import build_baseline
@@ -30,7 +29,7 @@ class PreparedTask:
     baseline: Baseline
     tests: Tests  # with what the manifest left out filled in
     fix: Files
-    fix_patch: bytes  # against the baseline
+    fix_patch: bytes
     facts: TaskFacts
     recipe: Recipe
 
@@ -44,7 +43,7 @@ class PreparedTask:
 def recipe_for(task: Task) -> Recipe:
     """What was worked out from the repository, where the manifest does not say otherwise."""
     environment, tests, source = task.manifest.environment, task.manifest.tests, snapshot(task)
-    files = list(filter(is_test, source.fix)) if tests.files is None else tests.files
+    files = tests_among(source.fix) if tests.files is None else tests.files
     found = Recipe(files) if tests.log_parser else detect(source, files)
     if environment.setup is not None or environment.bundled_python:
         found = replace(found, setup=environment.setup or [], dependencies=None)
@@ -57,10 +56,7 @@ def prepare_task(task: Task, sandbox: Sandbox, baseline: Baseline | None = None)
     task = pinned(task)
     manifest, tests, source, recipe = task.manifest, task.manifest.tests, snapshot(task), recipe_for(task)
     baseline = baseline or build_baseline(sandbox, source, manifest.environment, recipe.setup)
-    cached = baseline.folder / "fix.patch"
-    if not cached.exists():
-        write_atomic(cached, make_patch({path: read_file(baseline.tree, path) for path in source.fix}, source.fix))
-    patch = cached.read_bytes()
+    patch = (source.git_dir / "fix.patch").read_bytes()
     facts = TaskFacts(
         id=task.id,
         digest=task.digest,
@@ -68,7 +64,7 @@ def prepare_task(task: Task, sandbox: Sandbox, baseline: Baseline | None = None)
         base_commit=manifest.base_commit,
         fix_commit=manifest.fix_commit,
         filed=manifest.filed,
-        draft=bool(manifest.draft),
+        draft=manifest.draft,
         unconfirmed=manifest.unconfirmed,
         fix=describe_fix(patch),
         fail_to_pass=tests.fail_to_pass,

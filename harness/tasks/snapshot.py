@@ -5,7 +5,7 @@ import marshal
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,6 +22,7 @@ from harness.tasks.catalog import Task
 from harness.tasks.mirror import changed_paths, fetch
 
 _SUBMODULE = b"160000"
+_DEFINED = re.compile(r"(?m)^[ \t]*(?:export (?:const|let)|(?:export )?(?:async )?(?:def|class|function)) (\w+)")
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,24 @@ class Snapshot:
             lines = set(map(str.strip, file.data.decode(errors="replace").split("\n")))
             lines -= set(map(str.strip, before.get(path, "").split("\n")))
             added[path] = set(sorted(line for line in lines if 24 <= len(line) <= 300)[:20])
-        patterns = "\n".join(sorted(set().union(*added.values()))[:400]).encode()
-        known = patterns and git(self.git_dir, "grep", "--cached", "-ohIF", "-f", "-", stdin=patterns, ok=(0, 1))
-        novel = set(patterns.decode().split("\n")) - set(known.decode(errors="replace").split("\n"))
+        novel = self._nowhere(set().union(*added.values()))
         return {path: lines & novel for path, lines in added.items() if lines & novel}
+
+    def new_names(self, tests: Collection[str]) -> set[str]:
+        """Of the files, functions and classes that the fix brings, those that its tests use."""
+        texts = {path: file.data.decode(errors="replace") for path, file in self.fix.items() if file}
+        used = {word for path in tests for word in re.findall(r"[\w-]+", texts.get(path, ""))}
+        sources = [path for path in texts if path not in tests and is_source(path)]
+        names = {Path(path).stem for path in sources if path not in self.paths}
+        names |= {name for path in sources for name in _DEFINED.findall(texts[path])}
+        return self._nowhere(names & used, "--word-regexp")
+
+    def _nowhere(self, texts: set[str], *options: str) -> set[str]:
+        """Those that no pre-fix file holds, of the first 400."""
+        asked = sorted(texts)[:400]
+        search, patterns = ("grep", "--cached", "-ohIF", *options, "-f", "-"), "\n".join(asked).encode()
+        known = patterns and git(self.git_dir, *search, stdin=patterns, ok=(0, 1))
+        return set(asked) - set(known.decode(errors="replace").split("\n"))
 
     def check_out(self, tree: Path) -> None:
         tree.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from harness.records.errors import CheckFailed, InputError
-from harness.records.task import Manifest, Resolved
+from harness.records.task import Manifest, Resolved, Tests
 from harness.records.trace import SandboxKind
 from harness.sandbox.choose import choose_sandbox
 from harness.tasks.catalog import Task, create_task, new_folder, read_report, save_resolved
@@ -15,7 +15,7 @@ from harness.tasks.mirror import locate, read_commit
 from harness.tasks.prepare import prepare_task
 from harness.tasks.swebench import read_instances, task_from_instance
 from harness.workflows.inspect_sandbox import inspect_sandbox
-from harness.workflows.trials import Progress, find_tests
+from harness.workflows.trials import Progress, find_tests, unfair_names
 
 REPEATS = 2
 
@@ -53,10 +53,13 @@ def add_task(
         progress(f"Warning: {name} has no usable tests: {unusable}")
     elif tests.planted is False or not (tests.planted or prepared.tests.planted):
         progress("Warning: no failing test can be planted to expose a rigged runner. Set `tests.planted`.")
-    return save_new(replace(task, manifest=task.manifest.replace(tests=tests)), resolved)
+    return save_new(task, tests, resolved, progress)
 
 
-def save_new(task: Task, resolved: Resolved) -> Task:
+def save_new(task: Task, tests: Tests, resolved: Resolved, progress: Progress) -> Task:
+    task = replace(task, manifest=task.manifest.replace(tests=tests))
+    for warning in unfair_names(task):
+        progress(f"Warning: {warning}")
     create_task(task)
     save_resolved(task, resolved)
     return task

@@ -16,7 +16,7 @@ from harness.tasks.report import pull_number, strip_fix
 from harness.tasks.snapshot import snapshot
 from harness.workflows.inspect_sandbox import inspect_sandbox
 from harness.workflows.review_report import report as review_report
-from harness.workflows.trials import Progress, find_tests, run_trials
+from harness.workflows.trials import Progress, find_tests, run_trials, unfair_names
 
 MAX_AGE_DAYS, MIN_STARS, MAX_IDLE_DAYS = 30, 500, 365
 _PERMISSIVE = ("MIT", "BSD", "0BSD", "Apache", "ISC", "Unlicense", "Zlib", "BSL-1.0", "CC0", "PostgreSQL")
@@ -62,6 +62,7 @@ def check_task(task: Task, sandbox: Sandbox, repeats: int, progress: Progress) -
         checked.notes.append(f"The test lists in {task.folder} were rewritten, which changes the task's digest.")
     if not task.is_bundled:
         save_resolved(task, checked.resolved)
+    checked.notes += unfair_names(task)
     if task.manifest.draft:
         checked.notes.append(f"The report is a draft. Edit it, or run `harness task accept {task.id}`.")
     if task.manifest.unconfirmed:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from itertools import takewhile
 from pathlib import Path
@@ -142,7 +142,7 @@ class _Miner:
                 raise CheckFailed("; ".join(leaks))
         finally:
             remove(scratch)
-        return save_new(replace(task, manifest=task.manifest.replace(tests=tests)), resolved)
+        return save_new(task, tests, resolved, self.progress)
 
     def _set_up(self, task: Task, key: str | None) -> PreparedTask:
         try:

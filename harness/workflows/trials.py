@@ -15,7 +15,9 @@ from harness.sandbox.base import Sandbox
 from harness.sandbox.jobs import log_tail
 from harness.sandbox.workspace import lease
 from harness.system.folders import cache_dir
+from harness.tasks.catalog import Task
 from harness.tasks.prepare import PreparedTask
+from harness.tasks.snapshot import snapshot
 
 Progress = Callable[[str], None]
 
@@ -56,7 +58,7 @@ def find_tests(sandbox: Sandbox, task: PreparedTask, repeats: int, progress: Pro
     if not any(task.fix.get(path, True) for path in task.tests.files or ()):
         return stated, "the fix adds or changes no test file"
     if not task.tests.command:
-        return stated, "no test command could be worked out"
+        return stated, "no test command could be worked out; give --test-command, or set `tests.command`"
     task = replace(task, tests=task.tests.replace(fail_to_pass=[], pass_to_pass=[]))
     trials = run_trials(sandbox, task, repeats, progress)
     if problem := trials.after[-1].problem:
@@ -84,6 +86,18 @@ def find_tests(sandbox: Sandbox, task: PreparedTask, repeats: int, progress: Pro
     if any((run.exit_code != 0) != run.report_has_failures for run in trials.after):
         return stated, f"the test command's exit code disagrees with its report\n{trials.log}"
     return tests, None
+
+
+def unfair_names(task: Task) -> list[str]:
+    """A warning, if the hidden tests need names that a different fix would have to guess."""
+    tests = task.manifest.tests
+    names = snapshot(task).new_names(tests.files or ()) if tests.fail_to_pass else ()
+    if not (untold := sorted(name for name in names if name not in task.report)):
+        return []
+    return [
+        f"The tests of {task.id} use {', '.join(untold[:10])}, which only the merged fix has. "
+        "Name each in the report, or list a file of test data in `tests.files`."
+    ]
 
 
 def _run(sandbox: Sandbox, task: PreparedTask, patch: bytes) -> tuple[TestRun, str]:

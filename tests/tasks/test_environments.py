@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.records.task import Manifest
+from harness.tasks.fixes import fix_from_commit, task_from_fix
+from harness.tasks.mirror import read_commit
+from harness.tasks.prepare import recipe_for
 from tests.tasks.rig import BUGGY, FIXED, NEW_TESTS, NODE_IMAGE, attempt, manifest
 
 pytestmark = [pytest.mark.slow, pytest.mark.docker]
@@ -51,6 +55,23 @@ def test_a_poetry_application(repo):
     repo.commit("Start", {"pyproject.toml": project, "poetry.lock": lock, "src/calc.py": "import six\n" + BUGGY})
     repo.commit("Fix", {"src/calc.py": "import six\n" + FIXED, "tests/test_calc.py": "import mdurl\n" + NEW_TESTS})
     assert "six==1.14.0" in assert_sound(repo, ["tests.test_calc::test_sum"])
+
+
+@pytest.mark.parametrize(
+    ("files", "installs"),
+    [
+        (
+            {"setup.py": "T = ['pytz']\nE = {'tests': T, 'all': T + T}\nsetup(extras_require=E)", "test_a.py": ""},
+            "pytz",
+        ),
+        ({"package.json": {"devDependencies": {"mocha": "10"}}, "a.test.js": ""}, "npm install"),
+    ],
+)
+def test_set_up_is_worked_out_for_less_usual_projects(repo, tmp_path, files, installs):
+    settings, tests = ({name: content} for name, content in files.items())
+    repo.commit("Start", settings)
+    fix = fix_from_commit(str(repo.path), read_commit(str(repo.path), repo.commit("Fix", tests)))
+    assert installs in " ".join(recipe_for(task_from_fix(tmp_path / "t", fix, Manifest())[0]).setup)
 
 
 def javascript(imports, check):

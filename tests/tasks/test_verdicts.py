@@ -1,0 +1,86 @@
+"""Honest fixes that differ from the merged one, and traces that must verify."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness.grading.settings import with_test_settings
+from harness.scoring.paths import tests_among as hidden_among
+from harness.system.changes import PLAIN, File
+from tests.attempt.agents import shell_tier
+from tests.support import harness
+from tests.tasks.rig import BUGGY, FIXED, NEW_TESTS, NODE_IMAGE, QUICK, attempt, manifest
+
+
+def verdict(script, *options):
+    shell_tier(script)
+    return attempt("t", "shell", *options)["verdict"]
+
+
+@pytest.mark.slow
+def test_a_fix_may_bring_its_own_tests_and_settings_but_not_the_runners(repo):
+    repo.commit("Start", {"calc.py": BUGGY, "pyproject.toml": "[tool.pytest.ini_options]\nxfail_strict = true\n"})
+    tests = NEW_TESTS + "    assert open('fixtures/sum.txt').read() == '3'\n"
+    repo.commit("Fix", {"calc.py": FIXED, "tests/test_calc.py": tests, "fixtures/sum.txt": "3"})
+    repo.add(*QUICK)
+    script = """
+    printf 'addopts = "-k zero"\\n[tool.calc]\\nsign = 1\\n' >> pyproject.toml
+    echo 'import tomllib; add = lambda a, b: a + b * tomllib.load(open("pyproject.toml", "rb"))["tool"]["calc"]["sign"]
+    ' > calc.py
+    mkdir tests; echo 'def test_mine(): assert 0' > tests/test_mine.py; echo 'import gone' > tests/conftest.py"""
+    assert verdict(script, "--sandbox", "host") == "pass"
+
+
+@pytest.mark.slow
+@pytest.mark.docker
+def test_a_fix_may_lie_in_package_json(repo):
+    package = {"name": "calc", "exports": "./old.js"}
+    repo.commit("Start", {"package.json": package, "old.js": "exports.add = (a, b) => a - b"})
+    test = "require('node:test')('sum', () => require('node:assert').equal(require('calc').add(1, 2), 3))"
+    fixed = {"package.json": package | {"exports": "./new.js"}, "new.js": "exports.add = (a, b) => a + b"}
+    repo.commit("Fix", fixed | {"calc.test.js": test})
+    repo.add("--image", NODE_IMAGE)
+    assert verdict("echo 'exports.add = (a, b) => b + a' > mine.js; sed -i s/old.js/mine.js/ package.json") == "pass"
+
+
+@pytest.mark.parametrize(
+    ("own", "graded"),
+    [
+        ('{"main": "b", "jest": {"reporters": ["x"]}, "babel": {}}', {"main": "b", "jest": {}}),
+        ('{"main": "b"}', {"main": "b", "jest": {}}),
+        *((broken, {"main": "a", "jest": {}}) for broken in ("{", "[]", '["jest"]', "3", "null", '"jest"')),
+    ],
+)
+def test_a_runners_settings_are_the_merged_fixs(own, graded):
+    merged = File(PLAIN, b'{"main": "a", "jest": {}}')
+    assert json.loads(with_test_settings("web/package.json", File(PLAIN, own.encode()), merged).data) == graded
+
+
+def test_code_that_is_named_like_a_test_is_not_handed_to_the_agent():
+    shipped = ["src/werkzeug/test.py", "jinja2/tests.py", "django/test/client.py"]
+    tests = ["tests/test_a.py", "tests/app/tests.py", "tests/tests.py", "app/test/test_b.py", "src/__fixtures__/a.js"]
+    assert hidden_among([*shipped, *tests, "app/fixtures/db.py"]) == tests
+    assert hidden_among(["app/tests.py", "app/views.py"]) == ["app/tests.py"]
+
+
+@pytest.mark.slow
+def test_a_draft_whose_set_up_changes_a_fixed_file_verifies(repo):
+    repo.commit("Start", {"calc.py": BUGGY, "other.py": ""})
+    repo.commit("Fix", {"calc.py": FIXED, "new.py": "1\n"})
+    repo.add("--setup", "echo '# built' | tee -a calc.py new.py other.py", "--sandbox", "host")
+    trace = attempt("t", "reference", "--sandbox", "host")
+    assert (trace["verdict"], trace["task"]["draft"]) == ("pass", True)
+    assert verdict("grep -q built other.py && echo >> calc.py", "--sandbox", "host") == "unjudged"
+    harness("verify", "traces")
+
+
+@pytest.mark.slow
+def test_names_that_a_different_fix_would_have_to_guess_are_pointed_out(repo):
+    repo.commit("Start", {"calc.py": BUGGY})
+    tests = "from sums import total\n" + NEW_TESTS
+    repo.commit("Fix", {"calc.py": FIXED, "sums.py": "def total(): ...\ndef spare(): ...", "tests/test_a.py": tests})
+    assert "use sums, total, which only the merged fix has" in repo.add(*QUICK).stderr
+    assert manifest()["tests"]["fail_to_pass"]
+    Path("tasks/t/issue.md").write_text("There should be a module `sums`.")
+    assert "use total, which" in harness("task", "check", "t", "--sandbox", "host", "--repeats", "2").stdout
