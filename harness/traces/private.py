@@ -21,6 +21,7 @@ _COMMON_NAMES = re.compile(
     r"|desktop|laptop|work\w*|sandbox|harness|bench\w*|default|main|master|home|data|code|service|container|app|git|ci",
     re.I,
 )
+_COMMON_FOLDERS = re.compile(rf"{_COMMON_NAMES.pattern}|tmp|opt|srv|mnt|var|src|lib|projects?|repo|demo|foo", re.I)
 
 # Each starts with a literal, which `re` finds many times faster than one of several.
 KEY_SHAPES = (
@@ -66,7 +67,7 @@ def _is_random(text: str) -> bool:
 
 
 def _is_stand_in(value: str) -> bool:
-    return len(value) < 16 and bool(re.fullmatch(r"[a-z_.-]*(1|12|123\d*)?|[A-Z_-]+", value))
+    return len(value) < 16 and bool(re.fullmatch(r"[a-z_.-]*(1|12|123\d*)?|[A-Z_-]+|\d\d?0+", value))
 
 
 def host_folders() -> set[bytes]:
@@ -78,7 +79,7 @@ def host_folders() -> set[bytes]:
         os.fsencode(path)
         for folder in folders
         for path in (str(folder), os.path.realpath(folder))
-        if not _SHARED_FOLDER.match(path) and not _COMMON_NAMES.fullmatch(path.removeprefix("/home/"))
+        if not _SHARED_FOLDER.match(path) and not all(map(_COMMON_FOLDERS.fullmatch, path.split("/")[1:]))
     }
 
 

@@ -105,6 +105,13 @@ def test_an_honest_fix_keeps_its_diff(path, text, alice, monkeypatch):
     assert changed({path: text.encode()}, secrets=["dummy-key", "x", ""]).diff
 
 
+@pytest.mark.parametrize("folder", ["/tmp/test", "/opt/app", "/srv/data/bench"])
+def test_a_folder_or_a_number_that_any_machine_might_have_is_no_leak(folder, monkeypatch):
+    monkeypatch.setenv("HOME", folder)
+    monkeypatch.setenv("MAX_TOKENS", "10000000")
+    assert changed({"a.py": f"cache('{folder}/out.txt', limit=10000000)".encode()}).diff
+
+
 def test_what_is_public_already_is_no_leak():
     text = f"maria.keller@bigfirm.de {SHAPED}\n".encode()
     assert changed({"a.py": text + b"fixed\n"}, {"a.py": text}).diff
