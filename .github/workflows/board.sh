@@ -4,6 +4,9 @@
 set -euo pipefail
 shopt -s nullglob
 
+# The one suite that this board ranks. Otherwise submissions would decide which tasks count.
+suite=${BOARD_SUITE:-real-fixes}
+
 name='[A-Za-z0-9][A-Za-z0-9._-]*'
 packed="^submissions/($name)/(submission\.json|SUMMARY\.md|runs\.csv|traces/$name/$name/$name/public_trace\.json)$"
 
@@ -39,8 +42,10 @@ admit() {
 
 # check [OPTION...]: verifies incoming/, and that it copies no attempt that is already on the board.
 check() {
+    local other copied
+    other=$(jq -r --arg suite "$suite" '.suite // empty | select(. != $suite) | @json' incoming/*/submission.json </dev/null)
+    [[ -z $other ]] || refuse "this board ranks the suite $suite, but the submission is on $other."
     harness verify incoming --rerun-tests --record "$@"
-    local copied
     copied=$({ harness verify trace[s] submission[s] incoming --json || true; } |
         jq -er '[.traces[] | select(.path | startswith("incoming/")) | .problems[]] | join("\n")')
     [[ -z $copied ]] || refuse "$copied"
@@ -50,7 +55,7 @@ check() {
 site() {
     local traces=(trace[s] submission[s] incomin[g])
     if ((${#traces[@]})); then harness verify "${traces[@]}" --record || (($? == 1)); fi
-    harness site "${traces[@]}" {submissions,incoming}/*/runs.csv --out site
+    harness site "${traces[@]}" --suite "$suite" --out site
 }
 
 case ${1-} in

@@ -103,7 +103,9 @@ _CAVEATS: dict[str, Callable[[Trace], object]] = {
     "the energy reading was disturbed": lambda trace: trace.tier.local and trace.energy.measured.disturbed,
     "the task may be in the model's training data": lambda trace: trace.predates_cutoff,
     "the task's match with the Joule Index's is unconfirmed": lambda trace: trace.task.unconfirmed,
-    "not billed at the standard service tier": lambda trace: any(call.modifiers for call in trace.calls),
+    "not billed at the standard service tier": lambda trace: any(
+        name != "seller" for call in trace.calls for name in call.modifiers
+    ),
     "not sent to the provider's own address": lambda trace: (
         trace.usage.source == "billed" and not (trace.tier.official_upstream or trace.tier.local or trace.labels)
     ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from harness.board.compare import FIGURES, Change, Pairing
+from harness.board.report import escape, printable
 from harness.scoring import units
 
 HEADERS = ["Figure", "Before", "After", "Change", "95% interval", "p", "Result"]
@@ -74,19 +75,19 @@ def remarks(pairing: Pairing) -> list[str]:
 
 
 def markdown(comparison: Comparison) -> str:
-    lines = [f"# {_text(comparison.title)}", "", f"**{_text(comparison.conclusion)}**", ""]
-    lines += [f"- {_text(note)}" for note in comparison.notes]
+    lines = [f"# {escape(comparison.title)}", "", f"**{escape(comparison.conclusion)}**", ""]
+    lines += [f"- {escape(note)}" for note in comparison.notes]
     for pairing in comparison.pairings:
-        lines += ["", f"## {_text(heading(pairing, first=not comparison.before))}", ""]
+        lines += ["", f"## {escape(heading(pairing, first=not comparison.before))}", ""]
         lines += [f"| {' | '.join(HEADERS)} |", "|---|--:|--:|--:|--:|--:|---|"]
-        lines += [f"| {' | '.join(map(_text, cells(change)))} |" for change in pairing.changes]
-        lines += ["", *(f"- {_text(remark)}" for remark in remarks(pairing))]
+        lines += [f"| {' | '.join(map(escape, cells(change)))} |" for change in pairing.changes]
+        lines += ["", *(f"- {escape(remark)}" for remark in remarks(pairing))]
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip() + "\n"
 
 
 def junit(comparison: Comparison) -> bytes:
     """A suite for each tier, and a case for each figure. One that could not be tested is skipped."""
-    root = ElementTree.Element("testsuites", name=_printable(comparison.title))
+    root = ElementTree.Element("testsuites", name=printable(comparison.title))
     for pairing in comparison.pairings:
         failures, skipped = sum(c.regression for c in pairing.changes), sum(c.p_value is None for c in pairing.changes)
         counts = {"tests": len(pairing.changes), "failures": failures, "errors": 0, "skipped": skipped}
@@ -98,19 +99,10 @@ def junit(comparison: Comparison) -> bytes:
                 ElementTree.SubElement(case, "failure", message=f"{before} → {after}: {step} ({interval}), p {p_value}")
             elif change.p_value is None:
                 ElementTree.SubElement(case, "skipped", message=result)
-        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_printable, remarks(pairing)))
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(printable, remarks(pairing)))
     if comparison.never_ran:
         suite = ElementTree.SubElement(root, "testsuite", name="sweep", tests="1", failures="0", errors="1")
         case = ElementTree.SubElement(suite, "testcase", classname="sweep", name="Every task ran")
         ElementTree.SubElement(case, "error", message=", ".join(comparison.never_ran))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def _text(text: str) -> str:
-    """Traces may come from strangers, so nothing of theirs is read as markup."""
-    return re.sub(r"([\\`*_\[\]<>|&~$@!#])", r"\\\1", _printable(text))

@@ -1,5 +1,6 @@
 """Boards and validity reports as a run of headings, paragraphs and tables, ready for a terminal or Markdown."""
 
+import html
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -137,27 +138,31 @@ def validity_report(report: Validity) -> Iterator[Block]:
 def markdown(block: Block) -> str:
     match block:
         case Heading(text):
-            return f"## {_escape(text)}"
+            return f"## {escape(text)}"
         case Table(columns, rows):
             lines = [
-                [_escape(column.header) for column in columns],
+                [escape(column.header) for column in columns],
                 ["--:" if column.show else "---" for column in columns],
                 *(
-                    [_escape(f"{cell.text} ({cell.detail})" if cell.detail else cell.text) for cell in row]
+                    [escape(f"{cell.text} ({cell.detail})" if cell.detail else cell.text) for cell in row]
                     for row in rows
                 ),
             ]
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
         case str():
-            return _escape(block)
+            return escape(block)
         case _:
-            return "\n".join(f"- {_escape(item)}" for item in block)
+            return "\n".join(f"- {escape(item)}" for item in block)
 
 
-def _escape(text: str) -> str:
-    """`$` too, since two of them on a line make a formula on GitHub."""
-    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"[\\`*_\[\]|~$]|^[#+-]", r"\\\g<0>", text)
+def escape(text: str) -> str:
+    """Traces may come from strangers, so nothing of theirs is read as Markdown, nor as GitHub's `$` formulas."""
+    text = html.escape(" ".join(printable(text).split()), quote=False)
+    return re.sub(r"[\\`*_\[\]|~$@]|^[#+-]", r"\\\g<0>", text)
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _table(words: Sequence[str], numbers: Sequence[str], rows: Sequence[Sequence[str | Cell]]) -> Table:

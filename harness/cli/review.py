@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from harness.cli.output import json_option, print_json, print_table, say
+from harness.cli.output import json_option, note, print_json, print_table, say
 from harness.records.errors import CheckFailed
 from harness.scoring.units import fraction
 
@@ -45,7 +45,7 @@ def export(
     if tasks:
         sheets = export_tasks(tasks, reviewers, out)
     else:
-        sheets = export_attempts(paths or default_paths(), reviewers, out, seed)
+        sheets = export_attempts(paths or default_paths(), reviewers, out, seed, note)
     if as_json:
         print_json({"sheets": [{"path": path, "items": items} for path, items in sheets.items()]})
     elif sheets:
@@ -77,12 +77,12 @@ def sample(paths: tuple[Path, ...], seed: str, as_json: bool) -> None:
 @json_option
 def import_(sheets: tuple[Path, ...], replace: bool, as_json: bool) -> None:
     """Save the verdicts on filled SHEETS in audit/reviews.json."""
-    from harness.traces.store import default_paths
+    from harness.traces.store import board_paths
     from harness.workflows.review import import_sheets
     from harness.workflows.review_report import report
 
     read, blank = import_sheets(sheets, replace=replace)
-    found = report([path for path in default_paths() if path.exists()])
+    found = report(board_paths())
     if as_json:
         print_json({"imported": read, "blank": blank, **asdict(found)})
     else:
@@ -95,10 +95,10 @@ def import_(sheets: tuple[Path, ...], replace: bool, as_json: bool) -> None:
 @json_option
 def report_(paths: tuple[Path, ...], as_json: bool) -> None:
     """Report Cohen's kappa and the first-review merge rate. Exits with 1 unless kappa is above 0.7."""
-    from harness.traces.store import default_paths
+    from harness.traces.store import board_paths
     from harness.workflows.review_report import KAPPA_BAR, report
 
-    found = report(paths or [path for path in default_paths() if path.exists()])
+    found = report(paths or board_paths())
     if as_json:
         print_json(asdict(found))
     else:

@@ -85,7 +85,8 @@ def _print(report: "Report") -> None:
             say("\n  ".join([str(path), *problems[:_SHOWN], *more]))
         elif path in report.submissions:
             say(f"{path}: complete, and as it was packed.")
-    say("\n".join([*report.notes, *_levels(report)]))
+    for line in (*report.notes, *_levels(report)):
+        say(line)
 
 
 def _levels(report: "Report") -> list[str]:

@@ -43,17 +43,11 @@ def histories(board: Board) -> Iterator[History]:
 
 
 def _chart(sweeps: Sequence[tuple[float, Row]], key: str, scale: Scale) -> Chart | None:
+    show = units.dollars if key == "usd_per_verified" else scale[1]  # a tick has more digits than a figure needs
+    values = ((began, row.figures[key].value) for began, row in sweeps)
     points = [
-        Point(
-            "",
-            began,
-            value,
-            "front",
-            f"{_time(began):%Y-%m-%d %H:%M} UTC: {(units.dollars if scale[1] is dollar_tick else scale[1])(value)}",
-        )
-        if (value := row.figures[key].value) is not None
-        else None
-        for began, row in sweeps
+        None if value is None else Point("", began, value, "front", f"{_time(began):%Y-%m-%d %H:%M} UTC: {show(value)}")
+        for began, value in values
     ]
     if not any(points):
         return None

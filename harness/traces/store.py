@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ MAX_TRACE_BYTES = 128 << 20
 MAX_TRACE_VALUES = 1_000_000  # about 25,000 calls
 MAX_TRACE_OBJECTS = 200_000
 MAX_FOLDER_DEPTH = 64
-SUBMISSIONS = Path("submissions")
 
 
 class Stored(NamedTuple):
@@ -28,10 +27,19 @@ class Stored(NamedTuple):
     sha256: str  # of the file's bytes
     trace: Trace
 
+    def brief(self) -> "Stored":
+        """For holding many. Calls are nearly all of a trace's size, so only the first metered one stays."""
+        return self._replace(trace=self.trace.replace(calls=[call for call in self.trace.calls if call.tokens][:1]))
+
+
+def board_paths() -> list[Path]:
+    """Where a board keeps its own traces and those that it was sent, as far as they exist."""
+    return [path for path in (Path("traces"), Path("submissions")) if path.exists()]
+
 
 def default_paths() -> list[Path]:
-    """Where a board keeps its own traces and those that it was sent."""
-    return [path for path in (Path("traces"), SUBMISSIONS) if path.exists()] or [Path("traces")]
+    """For a command that needs traces: reading these says so when there are none."""
+    return board_paths() or [Path("traces")]
 
 
 def trace_path(root: Path, task: str, tier: str, attempt: str) -> Path:
@@ -60,7 +68,7 @@ def find_traces(paths: Iterable[Path]) -> Iterator[Path]:
     seen = set()
     for path in paths:
         if not path.exists():
-            raise InputError(f"{path} does not exist.")
+            raise InputError(f"{path} does not exist. Name a folder of traces, or write some with `harness run`.")
         real = os.path.realpath(path)
         below = [os.path.join(folder, TRACE_FILE) for folder in folders_with(TRACE_FILE, path)]
         for found in sorted(below) if path.is_dir() else [str(path)]:
@@ -122,12 +130,13 @@ def read_stored(path: Path) -> Stored:
     return Stored(path, hashlib.sha256(data).hexdigest(), parse_trace(data, path))
 
 
-def load_stored(paths: Sequence[Path]) -> list[Stored]:
-    """The traces in `paths`. Copies of one file count once."""
-    found: dict[str, Stored] = {}
+def load_stored(paths: Iterable[Path]) -> Iterator[Stored]:
+    """The traces in `paths`, one at a time. Copies of one file count once."""
+    seen = set()
     for stored in map(read_stored, find_traces(paths)):
-        found.setdefault(stored.sha256, stored)
-    return list(found.values())
+        if stored.sha256 not in seen:
+            seen.add(stored.sha256)
+            yield stored
 
 
 def trace_schema() -> str:

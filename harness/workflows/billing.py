@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
+from harness.board.cap import tokens_in
 from harness.records.calls import Call, Tokens
 from harness.records.trace import Trace
 from harness.traces.bills import BillLine
@@ -96,7 +97,7 @@ def _compare(name: str, pool: _Pool, notes: list[str]) -> str | None:
 
 
 def _classes(tokens: Tokens) -> dict[str, int]:
-    return {"all input": tokens.input + tokens.cache_read + tokens.cache_write, **vars(tokens)}
+    return {"all input": tokens_in(tokens), **vars(tokens)}
 
 
 def _model(name: str | None) -> str:

@@ -13,7 +13,7 @@ from harness.scoring.cost import total_usage
 from harness.system.tables import read_table
 from harness.traces.store import find_traces, load_trace
 from harness.workflows.leaderboard_csv import DATA, published_attempts
-from harness.workflows.leaderboard_traces import BoardTerms
+from harness.workflows.terms import BoardTerms
 
 _REFERENCE_TASK, _REFERENCE_TIER = "joule-004", "Dropstone Fast"
 # Dropstone publishes no prices. These are those of the model under its Fast tier, DeepSeek V4 Flash, in May 2026.

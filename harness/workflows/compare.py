@@ -11,8 +11,9 @@ from harness.board.compare_report import Comparison
 from harness.records.calls import Price
 from harness.records.errors import InputError, suggestion
 from harness.traces.store import default_paths, load_trace
-from harness.workflows.leaderboard_traces import BoardTerms, load_attempts
+from harness.workflows.leaderboard_traces import load_attempts
 from harness.workflows.sweep.journal import FINISHED, journals, sweep_of
+from harness.workflows.terms import BoardTerms
 
 
 def compare_named(first: str, second: str | None) -> Comparison:
@@ -47,7 +48,10 @@ def compare_named(first: str, second: str | None) -> Comparison:
 
 
 def _select(name: str) -> tuple[str, list[Attempt]]:
-    """A plan's last finished sweep, a path, a tier or a sweep. `:TIER` narrows any of them."""
+    """A plan's last finished sweep, a path, a tier or a sweep. `:TIER` narrows any of them.
+
+    A tier's rehearsals on the scripted model count only while it has no real result.
+    """
     source, _, tier = name.rpartition(":") if ":" in name and not Path(name).exists() else (name, "", "")
     if _is_plan(source):
         source = _finished(Path(source))[-1]
@@ -69,6 +73,8 @@ def _select(name: str) -> tuple[str, list[Attempt]]:
             source = matches[0]
     if not (chosen := [a for a in found if a.tier == (tier or a.tier)]):
         raise InputError(f"{name} has no trace. {suggestion(tier, {a.tier for a in found}) if found else ''}".strip())
+    real = {a.tier for a in chosen if a.verdict and "simulated" not in a.labels}
+    chosen = [a for a in chosen if a.tier not in real or "simulated" not in a.labels]
     return f"{source}:{tier}" if tier else source, chosen
 
 
@@ -100,9 +106,6 @@ def _by_tier(attempts: Sequence[Attempt]) -> dict[str, list[Attempt]]:
     tiers = defaultdict(list)
     for attempt in attempts:
         tiers[attempt.tier].append(attempt)
-    for tier, own in tiers.items():
-        if len({"simulated" in a.labels for a in own if a.verdict}) > 1:
-            raise InputError(f"{tier} has both real and simulated attempts. Name a sweep, as in SWEEP:TIER.")
     return dict(sorted(tiers.items()))
 
 

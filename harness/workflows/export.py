@@ -2,36 +2,37 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from harness.records.errors import InputError
 from harness.records.trace import Trace
-from harness.system.files import write_atomic
 from harness.traces.exports import atif, swebench_prediction
-from harness.traces.store import find_traces, load_trace, score_untrusted
+from harness.traces.store import load_stored, score_untrusted
 
 
 def export(paths: Sequence[Path], kind: str, out: Path, warn: Callable[[str], None]) -> list[Path]:
-    traces = {(t.task.id, t.tier.name, t.attempt): t for t in map(load_trace, find_traces(paths))}
-    if not traces:
-        raise InputError(f"No trace in {', '.join(map(str, paths))}. `harness run` writes them.")
-    ordered = sorted(map(score_untrusted, traces.values()), key=lambda trace: (trace.started_at, trace.attempt))
-    files = _trajectories(ordered) if kind == "atif" else _predictions(ordered, warn)
-    for name, text in files.items():
-        write_atomic(out / name, text.encode())
-    return [out / name for name in sorted(files)]
+    traces = (score_untrusted(stored.trace) for stored in load_stored(paths))
+    written = set()
+    for name, text in map(_trajectory, traces) if kind == "atif" else _predictions(traces, warn).items():
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_bytes(text.encode())
+        written.add(out / name)
+    if not written:
+        raise InputError(f"No trace to export in {', '.join(map(str, paths))}. `harness run` writes them.")
+    return sorted(written)
 
 
-def _trajectories(traces: Sequence[Trace]) -> dict[str, str]:
-    return {f"{t.task.id}/{t.tier.name}/{t.attempt}/trajectory.json": json.dumps(atif(t)) + "\n" for t in traces}
+def _trajectory(trace: Trace) -> tuple[str, str]:
+    return f"{trace.task.id}/{trace.tier.name}/{trace.attempt}/trajectory.json", json.dumps(atif(trace)) + "\n"
 
 
-def _predictions(traces: Sequence[Trace], warn: Callable[[str], None]) -> dict[str, str]:
+def _predictions(traces: Iterable[Trace], warn: Callable[[str], None]) -> dict[str, str]:
     """SWE-bench keeps one prediction for each instance, so a tier's nth attempts go in its nth file."""
     repeats: Counter[tuple[str, str, bool]] = Counter()
     files: defaultdict[str, str] = defaultdict(str)
-    for trace in traces:
+    attempts = {(t.started_at, t.attempt, t.task.id, t.tier.name): t.replace(calls=[]) for t in traces}
+    for _, trace in sorted(attempts.items()):
         if trace.status == "infra_error":
             warn(f"Left out {trace.attempt}: an infrastructure error has no result.")
             continue

@@ -11,9 +11,11 @@ from harness.board.findings import headline, reversals
 from harness.board.ranking import DEFAULT_ORDER, Board, Scope, build_boards, some
 from harness.records.errors import CheckFailed, InputError, suggestion
 from harness.tasks.catalog import Task, all_tasks
-from harness.traces.store import default_paths
-from harness.workflows.leaderboard_csv import published_attempts, published_board, read_attempts
-from harness.workflows.leaderboard_traces import BoardTerms, load_attempts
+from harness.traces.store import board_paths
+from harness.workflows.leaderboard_csv import published_attempts, published_board, read_attempts, with_published_makers
+from harness.workflows.leaderboard_traces import load_attempts
+from harness.workflows.submit_rules import submitted_rows
+from harness.workflows.terms import BoardTerms
 
 
 @dataclass
@@ -39,15 +41,16 @@ def build_leaderboard(
     paths: Sequence[Path], order: str = DEFAULT_ORDER, suite: str | None = None, prices_date: date | None = None
 ) -> Leaderboard:
     """With no paths, from traces/ and submissions/."""
-    paths = paths or [path for path in default_paths() if path.exists()]
+    paths = paths or board_paths()
     terms, tasks = BoardTerms(prices_date), all_tasks()
-    tables = {path.resolve(): path for path in paths if path.is_file() and path.suffix.lower() != ".json"}
-    attempts, problems = load_attempts([path for path in paths if path.resolve() not in tables], terms)
+    named = [path for path in paths if path.is_file() and path.suffix.lower() != ".json"]
+    tables = {path.resolve(): path for path in (*named, *submitted_rows(paths))}
+    attempts, problems = load_attempts([path for path in paths if path not in named], terms)
     stated = [attempt for path in tables.values() for attempt in read_attempts(path, terms)]
     if attempts:  # the Index's runs have a board of their own, and never share one with traces
         theirs = set(published_attempts())
         stated = [attempt for attempt in stated if attempt not in theirs]
-    attempts += stated
+    attempts += with_published_makers(stated)
 
     retired_tasks = {name for name, task in tasks.items() if task.manifest.retired}
     retired = [attempt for attempt in attempts if attempt.task in retired_tasks]

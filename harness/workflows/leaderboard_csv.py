@@ -49,12 +49,25 @@ def published_attempts() -> list[Attempt]:
     return read_attempts(DATA / "runs.csv")
 
 
-def published_board(order: str = DEFAULT_ORDER) -> Board:
-    tiers = {row.text("tier"): row for row in read_table(DATA / "tiers.csv", ["tier"])}
-    attempts = [
-        run._replace(company=tiers[run.tier].text("company"), cli=tiers[run.tier].text("cli"), disclosure="Verified")
-        for run in published_attempts()
+def with_published_makers(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """The Index's runs name no company or CLI. Its table of tiers does, wherever a copy of those runs is read."""
+    theirs, tiers = set(published_attempts()), _published_tiers()
+    makers = {run.tier: tiers[run.tier] for run in attempts if run in theirs}
+    return [
+        run._replace(company=tier.text("company"), cli=tier.text("cli"))
+        if (tier := makers.get(run.tier)) and not (run.company or run.cli)
+        else run
+        for run in attempts
     ]
+
+
+def _published_tiers() -> dict[str, Row]:
+    return {row.text("tier"): row for row in read_table(DATA / "tiers.csv", ["tier"])}
+
+
+def published_board(order: str = DEFAULT_ORDER) -> Board:
+    tiers = _published_tiers()
+    attempts = [run._replace(disclosure="Verified") for run in with_published_makers(published_attempts())]
     board = build_board(PUBLISHED_TITLE, attempts, order)
     board.notes.append(PUBLISHED_CREDIT)
     for row in board.rows:

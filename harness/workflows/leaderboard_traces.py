@@ -5,55 +5,17 @@ import json
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
-from datetime import UTC, date, datetime, time
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import harness
-from harness.agents.tiers import all_agents, load_config
-from harness.board.attempts import CHECKS, Attempt, Tariff, from_trace, stated_sizes, tariff
-from harness.gateway.prices import OVERRIDE, find_price
-from harness.records.calls import Price, Tokens
-from harness.records.energy import EnergyRates, Size
+from harness.board.attempts import CHECKS, Attempt, from_trace, stated_sizes, tariff
 from harness.records.errors import InputError
-from harness.scoring.energy_rates import rates_for
 from harness.system.files import cache_key
 from harness.system.folders import cache_dir
 from harness.traces.audit import Audit, load_audit
 from harness.traces.store import find_traces, parse_trace, read_trace_bytes
-
-# Prompt sizes on both sides of every long-context threshold.
-_PROMPTS = (0, 50_000, 150_000, 250_000, 400_000, 600_000, 10**9)
-
-
-class BoardTerms:
-    """List prices on one day, the keeper's own above them, and the bundled energy rates."""
-
-    def __init__(self, day: date | None = None) -> None:
-        self.day = day or datetime.now(UTC).date()
-        config = load_config()
-        reported = [agent.adapter.reported for agent in all_agents(config).values() if agent.adapter.reported]
-        self._overrides = {model: price for usage in reported for model, price in usage.prices.items()} | config.prices
-        self.rates = cache(self._rates)
-        self.fingerprint = cache(self._fingerprint)
-
-    def price(self, tariff: Tariff, tokens: Tokens) -> Price | None:
-        noon = datetime.combine(self.day, time(12), UTC)  # a few prices vary by the hour
-        found = find_price(tariff.model, tokens, noon, self._overrides, dict(tariff.modifiers))
-        if found and (found[1] == OVERRIDE or not tariff.local):  # list prices are not those of a local server
-            return found[0]
-        asked = find_price(tariff.requested, tokens, noon, self._overrides) if tariff.requested else None
-        return asked[0] if asked and asked[1] == OVERRIDE else None
-
-    def _rates(self, model: str, stated_size: Size | None) -> EnergyRates | None:
-        return rates_for(model, None, None) or rates_for(model, stated_size, None)
-
-    def _fingerprint(self, needs: str) -> str:
-        """Changes when a price or a rate that a trace needs does, so that a new day alone scores nothing again."""
-        tariffs, sizes = json.loads(needs)
-        prices = [self.price(Tariff(*fields), Tokens(input=prompt)) for fields in tariffs for prompt in _PROMPTS]
-        return cache_key(prices, [self.rates(model, size) for model, size in sizes.items()])
+from harness.workflows.terms import BoardTerms
 
 
 def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attempt], list[str]]:
@@ -61,7 +23,7 @@ def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attemp
     files = list(find_traces(paths))
     if not files:
         return [], []
-    attempts: dict[str, Attempt] = {}
+    attempts: dict[str, Attempt] = {}  # by all that is scored, so that a reformatted copy is a copy too
     problems, fresh = [], []
     audit, code = load_audit(), _scoring_version()
     with closing(sqlite3.connect(cache_dir("board") / "scored.sqlite", timeout=60)) as memory:
@@ -69,8 +31,7 @@ def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attemp
         for path in files:
             try:
                 data = read_trace_bytes(path)
-                if (sha256 := hashlib.sha256(data).hexdigest()) in attempts:
-                    continue
+                sha256 = hashlib.sha256(data).hexdigest()
                 known = memory.execute("select * from scored where sha256 = ? and code = ?", [sha256, code]).fetchone()
                 if not known or known[2] != terms.fingerprint(known[1]):
                     fresh.append(known := (sha256, *_score(data, path, terms), code))
@@ -78,7 +39,9 @@ def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attemp
                 problems.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}.")
                 continue
             attempt = Attempt._make(tuple(field) if type(field) is list else field for field in json.loads(known[3]))
-            attempts[sha256] = _audited(attempt, path, sha256, audit)
+            attempt = _audited(attempt, path, sha256, audit)
+            if known[3] not in attempts or audit.checks(sha256).failed:
+                attempts[known[3]] = attempt
         with memory:
             memory.executemany("replace into scored values (?, ?, ?, ?, ?)", fresh)
     return list(attempts.values()), problems
@@ -107,5 +70,5 @@ def _scoring_version() -> str:
     """The code itself and not its release number, so that an edited checkout never shows a stale figure."""
     root = Path(harness.__file__).parent
     sources = [*root.glob("scoring/*.*"), *root.glob("records/*.py"), root / "board/attempts.py", Path(__file__)]
-    sources.append(root / "gateway/prices.py")
+    sources += [root / "gateway/prices.py", root / "workflows/terms.py"]
     return cache_key([path.read_bytes() for path in sorted(sources)], version("genai-prices"), version("unidiff"))

@@ -5,7 +5,7 @@ import math
 import random
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,7 @@ from harness.records.errors import InputError
 from harness.system.files import write_atomic
 from harness.system.folders import state_dir
 from harness.system.tables import read_table, write_table
-from harness.tasks.catalog import Task, find_task, select_tasks
+from harness.tasks.catalog import Task, all_tasks, select_tasks
 from harness.tasks.snapshot import cached_fix_patch, snapshot
 from harness.traces.audit import REVIEWS_FILE, decision, load_audit, load_record, locked_audit, save_record
 from harness.traces.store import Stored, load_stored, score_untrusted
@@ -67,22 +67,22 @@ class _Subject:
 
 def audit_sample(paths: Sequence[Path], seed: str) -> list[Stored]:
     """A fifth of the attempts that changed something. Anyone with the same traces and seed draws the same ones."""
-    pool = [stored for stored in load_stored(paths) if stored.trace.diff and stored.trace.status != "infra_error"]
+    pool = [s.brief() for s in load_stored(paths) if s.trace.diff and s.trace.status != "infra_error"]
     pool.sort(key=lambda stored: hashlib.sha256(f"{seed}:{stored.sha256}".encode()).digest())
     return pool[: math.ceil(round(len(pool) * AUDIT_SHARE, 9))]
 
 
-def export_attempts(paths: Sequence[Path], reviewers: Sequence[str], out: Path, seed: str | None) -> dict[Path, int]:
+def export_attempts(
+    paths: Sequence[Path], reviewers: Sequence[str], out: Path, seed: str | None, warn: Callable[[str], None]
+) -> dict[Path, int]:
     """The unjudged attempts, or with a seed the audit sample. Returns each sheet with its number of rows."""
-    if seed is None:
-        chosen = [stored for stored in load_stored(paths) if score_untrusted(stored.trace).verdict == "unjudged"]
-    else:
-        chosen = audit_sample(paths, seed)
-    tasks = {name: find_task(name) for name in {stored.trace.task.id for stored in chosen}}
-    for stored in chosen:
-        if stored.trace.task.digest != tasks[stored.trace.task.id].digest:
-            raise InputError(f"{stored.path} was run on another version of its task. Leave it out of the paths.")
-    subjects = [_Subject(stored.sha256, tasks[stored.trace.task.id], stored.trace.patch) for stored in chosen]
+    unjudged = (stored for stored in load_stored(paths) if score_untrusted(stored.trace).verdict == "unjudged")
+    tasks, subjects = all_tasks(), []
+    for path, sha256, trace in unjudged if seed is None else audit_sample(paths, seed):
+        if (task := tasks.get(trace.task.id)) and task.digest == trace.task.digest:
+            subjects.append(_Subject(sha256, task, trace.patch))
+        else:
+            warn(f"Left out {path}: that version of {trace.task.id} is not here, so there is nothing to judge it by.")
     return _export("traces", subjects, load_audit().review_log.traces, reviewers, out)
 
 

@@ -53,7 +53,7 @@ def report(paths: Sequence[Path]) -> Report:
     log = load_audit().review_log
     by_tier: defaultdict[str, list[Mapping[str, bool]]] = defaultdict(list)
     unjudged, disputed = 0, []
-    for stored in load_stored(paths) if paths else []:
+    for stored in load_stored(paths):
         votes, verdict = log.traces.get(stored.sha256, {}), score_untrusted(stored.trace).verdict
         accepted = decision(votes)
         if len(votes) >= REVIEWERS_NEEDED:

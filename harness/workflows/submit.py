@@ -32,7 +32,7 @@ class Packed:
 
 
 def submit(tier: str, paths: Sequence[Path], suite: str | None, out: Path, *, rehearsal: bool) -> Packed:
-    everything = load_stored(paths)
+    everything = [stored.brief() for stored in load_stored(paths)]
     own = [stored for stored in everything if stored.trace.tier.name == tier]
     if not own:
         known = {stored.trace.tier.name for stored in everything}

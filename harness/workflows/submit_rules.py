@@ -31,6 +31,12 @@ def suites() -> dict[str, list[Task]]:
     return dict(found)
 
 
+def submitted_rows(paths: Iterable[Path]) -> list[Path]:
+    """The Unverified entries among `paths`, each of which may be a submission or a folder of them."""
+    manifests = (found for path in paths for found in (path / MANIFEST, *sorted(path.glob(f"*/{MANIFEST}"))))
+    return [rows for manifest in manifests if manifest.is_file() and (rows := manifest.with_name(ROWS)).is_file()]
+
+
 def counted(traces: Iterable[Trace], *, rehearsal: bool) -> list[Trace]:
     """Those that a ranking takes."""
     return [t for t in traces if t.status != "infra_error" and t.labels == (["simulated"] if rehearsal else [])]

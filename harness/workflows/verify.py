@@ -60,7 +60,7 @@ def verify(
         bill = [line for path in bills for line in read_bill(path)]
     config = load_config()
     checker = Checker(config, all_agents(config), strict=record or rerun_tests or bool(folders))
-    results, read = _rescore(files, checker, keep=rerun_tests or bool(bills or folders))
+    results, read = _rescore(files, checker, keep=rerun_tests or bool(bills or folders), keep_calls=bool(bills))
 
     report = Report(results, {}, [])
     for folder, submission in submissions.items():
@@ -87,7 +87,7 @@ def verify(
 
 
 def _rescore(
-    files: Sequence[Path], checker: Checker, *, keep: bool
+    files: Sequence[Path], checker: Checker, *, keep: bool, keep_calls: bool
 ) -> tuple[list[Result], list[tuple[Result, Stored]]]:
     results, read = [], []
     claims: dict[str, Result] = {}
@@ -111,7 +111,7 @@ def _rescore(
         result.add("rescored", problems)
         results.append(result)
         if keep:
-            read.append((result, stored))
+            read.append((result, stored if keep_calls else stored.brief()))
     return results, read
 
 

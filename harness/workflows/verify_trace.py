@@ -1,13 +1,15 @@
 """What can be checked of one trace with no key and no sandbox."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from harness.agents.tiers import Agent
-from harness.gateway.prices import OVERRIDE, find_price, route_price
-from harness.gateway.route import Route
+from harness.board.attempts import tariff
+from harness.board.cap import tokens_in
+from harness.gateway.prices import OVERRIDE
 from harness.records.calls import Call, Price, Tokens
 from harness.records.config import Config
 from harness.records.errors import InputError
@@ -17,6 +19,7 @@ from harness.scoring.patches import describe_fix
 from harness.tasks.catalog import Task, load_task, task_folders
 from harness.tasks.snapshot import cached_fix_patch, snapshot
 from harness.traces.store import score_untrusted
+from harness.workflows.terms import own_prices, price_at
 
 STOPPING_S = 120  # an agent that ends at its timeout may take this long to be cleared away
 _EARLIEST = datetime(2020, 1, 1, tzinfo=UTC)
@@ -72,14 +75,12 @@ class Checker:
         return self._tasks[name]
 
     def _prices(self, trace: Trace) -> Iterator[str]:
-        alike: dict[object, list[tuple[int, int, Tokens]]] = {}
+        alike: dict[object, list[tuple[int, int, Tokens]]] = defaultdict(list)
         for place, call in enumerate(trace.calls):
             if tokens := call.tokens:
                 rates = call.price and tuple(vars(call.price).values())
                 kind = (call.model, call.requested_model, rates, *call.modifiers.items())
-                alike.setdefault(kind, []).append(
-                    (tokens.input + tokens.cache_read + tokens.cache_write, place, tokens)
-                )
+                alike[kind].append((tokens_in(tokens), place, tokens))
         # Rates step up with the prompt's size, so one that is right at both ends is right in between.
         for calls in alike.values():
             for _, place, tokens in (min(calls), max(calls)):
@@ -91,21 +92,12 @@ class Checker:
                     break
 
     def _known_prices(self, trace: Trace, call: Call, tokens: Tokens) -> Iterator[Price | None]:
-        """The sheet's, the adapter's or this folder's, as the attempt began or ended: a price may change in between."""
-        adapters = (agent.adapter for agent in self.agents.values() if agent.tier.adapter == trace.tier.adapter)
-        reported = next((adapter.reported for adapter in adapters), None)
-        own = (reported.prices if reported else {}) | self.config.prices
-        if trace.tier.local:
-            found = route_price(Route(None, trace.tier.model, prices=own, local=True), call.model, tokens)
-            yield found[0] if found else None
-            return
+        """This folder's, the adapter's or the sheet's, as the attempt began or ended: a price may change in between."""
+        own = own_prices(self.config, (a for a in self.agents.values() if a.tier.adapter == trace.tier.adapter))
         length = timedelta(seconds=min(trace.wall_s + sum(trace.phases.values()), 86_400))
         for when in (trace.started_at, trace.started_at + length):
-            for prices in (own, {}):
-                found = find_price(call.model or "", tokens, when.astimezone(UTC), prices, call.modifiers)
-                if not found and (asked := find_price(call.requested_model or "", tokens, when, prices)):
-                    found = asked if asked[1] == OVERRIDE else None
-                yield found[0] if found else None
+            for prices in [own] if trace.tier.local else [own, {}]:
+                yield price_at(when.astimezone(UTC), tariff(trace, call), tokens, prices)
 
     def _rates(self, trace: Trace) -> Iterator[str]:
         agent = self.agents.get(trace.tier.name)

@@ -28,7 +28,8 @@ def test_the_published_scores_and_headline_follow_from_the_runs(arguments):
             f"{theirs['joule_score']} {theirs['attention_f1']} {theirs['joules_per_task']}"
         )
         assert row["usd_per_task"] == pytest.approx(float(theirs["usd_per_task"]), rel=0.01)
-    headline = board["published"]["headline"]
+    headline = board["headline"]
+    assert headline["text"] == board["published"]["headline"]["text"]
     assert (round(headline["usd_ratio"], 1), round(headline["joules_ratio"], 1)) == (10.5, 7.5)
 
 

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import random
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
 
+from harness.board.attempts import Tariff
 from harness.board.columns import tier_record
 from harness.board.findings import reversals
 from harness.records.audit import Checks, ReviewLog
@@ -20,6 +21,7 @@ from harness.traces.audit import REVIEWS_FILE, record_checks, save_record
 from harness.traces.store import save_trace
 from harness.workflows import leaderboard_traces
 from harness.workflows.leaderboard import build_leaderboard
+from harness.workflows.terms import BoardTerms, price_at
 from tests.support import PATCH, make_trace
 
 USD = 0.0105  # of make_trace's call
@@ -119,6 +121,28 @@ def test_the_cache_follows_prices_and_bytes_but_not_the_day(monkeypatch):
     assert rows()["haiku"]["usd_per_task"] == 0.5
     path.write_text(make_trace(passed=False).model_dump_json())
     assert rows()["haiku"]["pass_rate"] == 0
+
+
+def test_a_reformatted_copy_counts_once_and_hides_no_failed_check():
+    (path,) = save(make_trace())
+    Path("copy.json").write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    record_checks({digest(path): Checks(tests_rerun=False)})
+    for paths in (["traces", "copy.json"], ["copy.json", "traces"]):
+        assert [(row["runs"], row["disclosure"]) for row in rows(*paths).values()] == [(1, "Unverified")]
+
+
+@pytest.mark.parametrize("model", ["gemini-3.1-pro-preview", "gpt-5.4", "claude-sonnet-4-5", "acme-1"])
+def test_remembered_prices_equal_a_look_up_at_every_size(model):
+    terms, noon = BoardTerms(date(2026, 5, 15)), datetime(2026, 5, 15, 12, tzinfo=UTC)
+    for prompt in (0, 1, 150_000, 200_000, 200_001, 250_000, 272_000, 272_001, 10**6, 10**15):
+        tokens = Tokens(input=prompt, cache_read=prompt // 10**15)
+        assert terms.price(Tariff(model), tokens) == price_at(noon, Tariff(model), tokens, {})
+
+
+def test_a_seller_is_no_service_tier():
+    for tier, modifiers in (("resold", {"seller": "anthropic"}), ("flex", {"service_tier": "flex"})):
+        save(make_trace(tier=tier, calls=[make_trace().calls[0].replace(modifiers=modifiers)]))
+    assert [tier for tier, row in rows().items() if "service tier" in (row["notes"] or "")] == ["flex"]
 
 
 def test_one_attempt_over_the_cap_makes_a_tier_ineligible():

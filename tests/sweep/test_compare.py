@@ -16,6 +16,7 @@ from harness.records.energy import Measured
 from harness.records.trace import SweepPlace
 from harness.scoring.score import score
 from harness.traces.store import save_trace
+from harness.workflows.compare import compare_named
 from harness.workflows.site import build_site
 from tests.support import harness, harness_json, make_trace
 
@@ -114,7 +115,7 @@ def test_a_regression_exits_1_and_says_what_else_changed():
     said = harness("compare", "mon", "tue", "--markdown", "out/r.md", "--junit", "out/r.xml", expect=1).stdout
     assert "Flipped: task-3 passed 3 of 3, now 0 of 3." in said and "GPU driver: 580 → 590" in said
     assert "price of claude-haiku-4-5: input $1 output $5 → input $2 output $10" in said
-    assert "claude-code \\<b\\>\\|2.2" in Path("out/r.md").read_text()
+    assert "claude-code &lt;b&gt;\\|2.2" in Path("out/r.md").read_text()
     failed = [case.get("name") for case in ElementTree.parse("out/r.xml").iterfind(".//testcase[failure]")]
     assert failed == ["$ per verified task", "$ per attempt"]
     changes = {c["figure"]: c["change"] for c in harness_json("compare", "tuesday", "monday")["pairings"][0]["changes"]}
@@ -130,6 +131,14 @@ def test_tiers_compare_and_a_night_that_never_ran_does_not_exit_0():
     assert "Did you mean 'opus'" in harness("compare", "haiku", "opsu", expect=2).stderr
     save_sweep("broken", status="infra_error")
     assert "infrastructure errors" in harness("compare", "one", "broken", expect=3).stderr
+
+
+def test_a_rehearsal_stays_out_of_a_tiers_real_results():
+    for trace in (make_trace(), make_trace(tier="opus"), make_trace(attempt="a0", tier="haiku", passed=False)):
+        scripted = trace.tier.replace(scripted=trace.attempt == "a0")
+        save_trace(Path("traces"), score(trace.replace(tier=scripted)))
+    (pairing,) = compare_named("haiku", "opus").pairings
+    assert (pairing.attempts, pairing.changes[0].before) == ((1, 1), 1)
 
 
 @pytest.mark.slow

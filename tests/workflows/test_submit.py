@@ -119,7 +119,9 @@ def test_an_unverified_entry_is_csv_rows_whatever_they_claim():
     assert "another tier" in harness("submit", "mine", "--unverified", "rows.csv", expect=1).stderr
     harness("submit", "../closed", "--unverified", "rows.csv", expect=2)
     harness("submit", "closed", "--unverified", "rows.csv")
-    assert harness_json("leaderboard", "submissions/closed/runs.csv")["rows"][0]["disclosure"] == "Unverified"
+    for paths in ([], ["submissions/closed"], ["submissions", "submissions/closed/runs.csv"]):
+        (row,) = harness_json("leaderboard", *paths)["rows"]
+        assert (row["tier"], row["disclosure"], row["runs"]) == ("closed", "Unverified", 1)
 
 
 def git(*args):
@@ -129,6 +131,8 @@ def git(*args):
 
 
 def board(*args):
+    if not shutil.which("jq"):
+        pytest.skip("jq is not installed")
     return subprocess.run([BOARD, *args], capture_output=True, text=True)
 
 
@@ -168,7 +172,7 @@ def test_what_a_pull_request_may_touch(files, refusal):
 
 @pytest.mark.slow
 @pytest.mark.bubblewrap
-def test_from_pull_request_to_site():
+def test_from_pull_request_to_site(monkeypatch):
     git("init", "-b", "main")
     commit([])
     git("switch", "-c", "request")
@@ -177,10 +181,16 @@ def test_from_pull_request_to_site():
     shutil.rmtree("traces")
     commit([])
     git("switch", "main")
-    for step in (["admit", "request"], ["check", "--sandbox", "bubblewrap"], ["site"]):
+    assert board("admit", "request").returncode == 0
+    assert 'the submission is on "samples"' in board("check").stderr
+    monkeypatch.setenv("BOARD_SUITE", "samples")
+    for step in (["check", "--sandbox", "bubblewrap"], ["site"]):
         done = board(*step)
         assert done.returncode == 0, done.stdout + done.stderr
     assert "tests rerun" in Path("site/index.html").read_text().lower()
+    monkeypatch.setenv("BOARD_SUITE", "real-fixes")
+    assert board("site").returncode == 0 and "ran on tasks outside this board" in Path("site/index.html").read_text()
+    monkeypatch.setenv("BOARD_SUITE", "samples")
     saved(honest("theirs", tier="rival", calls=[priced_call("req_s1-1_1")]))
     assert "req_s1-1_1 is also in traces/" in board("check", "--sandbox", "bubblewrap").stderr
 

@@ -171,7 +171,7 @@ def test_an_unknown_task_cannot_be_recorded_as_checked():
         (lambda path: path.write_text('{"format": 1, "att'), "Invalid JSON"),
         (lambda path: path.write_text('{"calls":[' + "0," * 1_100_000 + "0]}"), "1,000,000 values"),
         (lambda path: path.write_text('{"calls":[' + "{}," * 210_000 + "0]}"), "200,000 objects"),
-        (lambda path: path.write_text('{"calls":[' + "0," * 50_000 + "0]}"), "of its values are wrong"),
+        (lambda path: path.write_text(json.dumps(dict.fromkeys(range(50_000)))), "of its values are wrong"),
         (lambda path: path.symlink_to(saved(honest()).resolve()), "not a readable plain file"),
         (lambda path: path.open("wb").truncate(MAX_TRACE_BYTES + 1), "at most 128 MB"),
     ],

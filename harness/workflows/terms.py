@@ -1,0 +1,66 @@
+"""The prices and energy rates that the working folder puts on anyone's traces."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime, time
+from functools import cache
+
+from harness.agents.tiers import Agent, all_agents, load_config
+from harness.board.attempts import Tariff
+from harness.board.cap import tokens_in
+from harness.gateway.prices import OVERRIDE, find_price
+from harness.records.calls import Price, Tokens
+from harness.records.config import Config
+from harness.records.energy import EnergyRates, Size
+from harness.scoring.energy_rates import rates_for
+from harness.system.files import cache_key
+
+# Prompt sizes on both sides of every long-context threshold, up to the most that a call can hold.
+_PROMPTS = (0, 50_000, 150_000, 250_000, 400_000, 600_000, 10**15)
+
+
+def own_prices(config: Config, agents: Iterable[Agent]) -> dict[str, Price]:
+    """Those of harness.toml, above the stand-ins that these agents' adapters supply."""
+    reported = (agent.adapter.reported for agent in agents if agent.adapter.reported)
+    return {model: price for usage in reported for model, price in usage.prices.items()} | config.prices
+
+
+def price_at(when: datetime, tariff: Tariff, tokens: Tokens, own: Mapping[str, Price]) -> Price | None:
+    """By the model that answered, or else one's own price for the model that was asked for."""
+    found = find_price(tariff.model, tokens, when, own, dict(tariff.modifiers))
+    if found and (found[1] == OVERRIDE or not tariff.local):  # list prices are not those of a local server
+        return found[0]
+    asked = find_price(tariff.requested, tokens, when, own) if tariff.requested else None
+    return asked[0] if asked and asked[1] == OVERRIDE else None
+
+
+class BoardTerms:
+    """List prices on one day, the keeper's own above them, and the bundled energy rates."""
+
+    def __init__(self, day: date | None = None) -> None:
+        self.day = day or datetime.now(UTC).date()
+        self._noon = datetime.combine(self.day, time(12), UTC)  # a few prices vary by the hour
+        config = load_config()
+        self._own = own_prices(config, all_agents(config).values())
+        self.fingerprint, self._steps = cache(self._fingerprint), cache(self._find_steps)
+
+    def price(self, tariff: Tariff, tokens: Tokens) -> Price | None:
+        """Rates step up with the prompt's size, so only a prompt near a step needs a look-up of its own."""
+        steps, above = self._steps(tariff), bisect_left(_PROMPTS, tokens_in(tokens), 1, len(_PROMPTS) - 1)
+        return steps[above] if steps[above] is steps[above - 1] else price_at(self._noon, tariff, tokens, self._own)
+
+    def rates(self, model: str, stated_size: Size | None) -> EnergyRates | None:
+        return rates_for(model) or rates_for(model, stated_size)
+
+    def _find_steps(self, tariff: Tariff) -> list[Price | None]:
+        """The price at each of _PROMPTS. Equal ones are one object."""
+        alike: dict[Price | None, Price | None] = {}
+        prices = (price_at(self._noon, tariff, Tokens(input=prompt), self._own) for prompt in _PROMPTS)
+        return [alike.setdefault(price, price) for price in prices]
+
+    def _fingerprint(self, needs: str) -> str:
+        """Changes when a price or a rate that a trace needs does, so that a new day alone scores nothing again."""
+        tariffs, sizes = json.loads(needs)
+        prices = [self._find_steps(Tariff(*fields)) for fields in tariffs]
+        return cache_key(prices, [self.rates(model, size) for model, size in sizes.items()])
