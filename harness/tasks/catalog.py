@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -105,10 +106,19 @@ def select_tasks(patterns: Iterable[str]) -> list[Task]:
     folders = task_folders()
     chosen: dict[str, Task] = {}
     for pattern in patterns:
-        live = [] if pattern in folders else [task for task in all_tasks().values() if not task.manifest.retired]
-        matches = [task for task in live if fnmatchcase(task.id, pattern) or pattern in task.manifest.suites]
+        matches = [load_task(folders[pattern])] if pattern in folders else list(_matching(pattern, folders))
         chosen |= {task.id: task for task in matches or [find_task(pattern)]}
     return list(chosen.values())
+
+
+def _matching(pattern: str, folders: dict[str, Path]) -> Iterator[Task]:
+    """A manifest that cannot match is not parsed: there may be thousands, and one of them broken."""
+    for name, folder in folders.items():
+        by_id = fnmatchcase(name, pattern)
+        if by_id or os.fsencode(pattern) in (folder / MANIFEST).read_bytes():
+            task = load_task(folder)
+            if (by_id or pattern in task.manifest.suites) and not task.manifest.retired:
+                yield task
 
 
 def load_task(folder: Path) -> Task:

@@ -18,6 +18,7 @@ Json = dict[str, Any]
 TIMEOUT_S = (5, 30)  # to connect, and to read
 MAX_WAIT_S = 120
 _TRIES = 3
+# Later versions of the API leave out `merge_commit_sha`.
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 
 

@@ -112,12 +112,15 @@ class _Miner:
 
     def _with_pull(self, fix: Fix) -> tuple[Fix, str]:
         """The whole pull request with its linked issue, and its labels."""
+        pulls = None
         try:
-            for pull in self.github.get_all(f"/commits/{fix.commit}/pulls") if self.github else ():
-                if pull["merged_at"]:
-                    labels = " ".join(label["name"].lower() for label in pull["labels"])
-                    return fix_from_pull(pull["html_url"], self.repo), labels
+            pulls = self.github.get_all(f"/commits/{fix.commit}/pulls") if self.github else []
+            if pull := next((pull for pull in pulls if pull["merged_at"]), None):
+                labels = " ".join(label["name"].lower() for label in pull["labels"])
+                return fix_from_pull(pull["html_url"], self.repo), labels
         except HarnessError as error:
+            if pulls and isinstance(error, InputError):  # the fault is this pull request's alone
+                raise
             self.progress(f"{error} Going on with git alone.")
             self.github = None
         return fix, ""

@@ -173,7 +173,8 @@ def test_a_sweep_mixes_neither_versions_of_a_tier_nor_rehearsals():
 def small_disk(folder):
     """Gives a function that fills it."""
     Path(folder).mkdir(exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=80m", "tmpfs", folder], check=True)
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=80m", "tmpfs", folder]).returncode:
+        pytest.skip("no disk can be mounted here")
 
     def fill():
         with (filler := Path(folder, "filler")).open("ab", buffering=0) as file, suppress(OSError):
@@ -259,7 +260,9 @@ def own_engine(folder):
 @needs_root
 @pytest.mark.docker
 def test_an_engine_restart_in_the_middle(nap, monkeypatch):
-    image, shared = os.environ["HARNESS_BASE_IMAGE"], os.environ["DOCKER_HOST"]
+    image, shared = os.environ.get("HARNESS_BASE_IMAGE"), os.environ.get("DOCKER_HOST")
+    if not (image and shared and shutil.which("dockerd")):
+        pytest.skip("a second engine needs dockerd and the image that .ci/rig makes")
     plan(repeats=4, jobs=2, sandbox="docker", retries=5)
     with tempfile.TemporaryDirectory(prefix="engine-", dir="/var/tmp") as folder, model([f"sleep {nap}"]) as server:
         with own_engine(folder) as address:

@@ -1,3 +1,4 @@
+import docker
 import pytest
 
 from tests.tasks.rig import FakeGitHub, Repo
@@ -18,6 +19,14 @@ def github(tmp_path, monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "calc")
+
+
+@pytest.fixture
+def node_image():
+    """For tests that are marked `docker`."""
+    if not docker.from_env().images.list(name := "joule-harness-rig:node"):
+        pytest.skip(f"there is no image {name}; .ci/rig makes it")
+    return name
 
 
 @pytest.fixture

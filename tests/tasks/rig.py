@@ -11,7 +11,6 @@ from pathlib import Path
 
 from tests.support import harness
 
-NODE_IMAGE = "joule-harness-rig:node"
 # On the host, tests find this environment's pytest and need no set-up.
 QUICK = ("--setup", "", "--sandbox", "host")
 BUGGY = "def add(a, b):\n    return a - b\n"

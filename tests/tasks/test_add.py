@@ -193,3 +193,11 @@ def test_bundled_tasks_of_outside_repositories_hold_facts_alone():
         if task.manifest.repo:
             assert {path.name for path in folder.iterdir()} == {"task.toml", "issue.md"}
             assert not (task.manifest.environment.setup or task.manifest.tests.command or task.manifest.draft)
+
+
+def test_a_broken_task_stops_only_what_could_select_it():
+    Path("tasks/broken").mkdir(parents=True)
+    Path("tasks/broken/task.toml").write_text('suites = ["mine"')
+    assert len(select_tasks(["samples", "click-*"])) == 6
+    for pattern in ("mine", "b*"):
+        assert "not valid TOML" in harness("task", "list", pattern, expect=2).stderr

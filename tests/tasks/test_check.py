@@ -102,11 +102,15 @@ def test_mining_keeps_the_fixes_that_hold_and_sets_up_once(repo, github):
     repo.commit("feat: handle two", {"two.py": "VALUE = 1", **test_of("two")})
     repo.commit("Fix a test", {"tests/test_calc.py": NEW_TESTS + "\n"})
     repo.commit("Fix nothing", {"calc.py": FIXED, "tests/test_calc.py": NEW_TESTS})
+    repo.commit("Merge a long branch", test_of("many"))
     second = repo.commit("Add one", {"one.py": "VALUE = 1", **test_of("one")})
     github.issue(3, "It is 0.")
     github.pull(repo, second, [second], body="Fixes #3", labels=[{"name": "Bug"}])
     for commit in repo.git("rev-list", "HEAD^").split():
         github.answers[f"/repos/acme/calc/commits/{commit}/pulls"] = []
+
+    github.pull(repo, repo.git("rev-parse", "HEAD^"), [], number=8)
+    github.answers["/repos/acme/calc/pulls/8"]["commits"] = 251
 
     arguments = ("task", "mine", "https://github.com/acme/calc", "--since", "2026-06-01", "--json")
     done = harness(*arguments)
@@ -116,6 +120,7 @@ def test_mining_keeps_the_fixes_that_hold_and_sets_up_once(repo, github):
         "it reads as other work than a fix",
         "it changes no source file",
         "no test fails before the fix and passes after it, every time",
+        "https://github.com/acme/calc/pull/8 has over 250 commits, more than GitHub lists.",
         f"calc-{second[:8]}",
     ]
     images = {json.loads(path.read_text())["image"] for path in Path("tasks").glob("*/resolved.json")}

@@ -1,6 +1,7 @@
 """Real installers and test runners, on repositories written here."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from harness.records.task import Manifest
 from harness.tasks.fixes import fix_from_commit, task_from_fix
 from harness.tasks.mirror import read_commit
 from harness.tasks.prepare import recipe_for
-from tests.tasks.rig import BUGGY, FIXED, NEW_TESTS, NODE_IMAGE, attempt, manifest
+from tests.tasks.rig import BUGGY, FIXED, NEW_TESTS, attempt, manifest
 
 pytestmark = [pytest.mark.slow, pytest.mark.docker]
 
@@ -93,11 +94,13 @@ def lock(repo, folder, *command):
 
 
 def registry():
+    if not shutil.which("npm"):
+        pytest.skip("npm is not installed")
     return subprocess.run(["npm", "config", "get", "registry"], capture_output=True, text=True).stdout.strip()
 
 
 @pytest.mark.parametrize("kind", ["module", "commonjs"])
-def test_node_test(repo, kind):
+def test_node_test(repo, node_image, kind):
     export, imports = {
         "module": ("export const add", "import { describe, it } from 'node:test'; import { add } from '../calc.js'"),
         "commonjs": ("exports.add", "const { describe, it } = require('node:test'), { add } = require('../calc.js')"),
@@ -105,12 +108,12 @@ def test_node_test(repo, kind):
     repo.commit("Start", {"package.json": {"type": kind}, "calc.js": f"{export} = (a, b) => a - b"})
     tests = javascript(imports, "if (add(%d, %d) !== %d) throw new Error()")
     repo.commit("Fix", {"calc.js": f"{export} = (a, b) => a + b", "test/calc.js": tests})
-    assert_sound(repo, ['test/calc.js::1+2 > is "right"'], "--image", NODE_IMAGE)
+    assert_sound(repo, ['test/calc.js::1+2 > is "right"'], "--image", node_image)
     assert manifest()["tests"]["pass_to_pass"] == ['test/calc.js::1+0 > is "right"']
 
 
 @pytest.mark.parametrize("manager", ["npm", "yarn@1.22.22", "yarn@4.9.1"])
-def test_jest(repo, manager):
+def test_jest(repo, node_image, manager):
     package = {"name": "calc", "scripts": {"test": "jest --bail"}, "devDependencies": {"jest": "29.7.0"}}
     package |= {} if manager == "npm" else {"packageManager": manager}
     repo.commit("Start", {"web/package.json": package, "web/calc.js": "exports.add = (a, b) => a - b"})
@@ -120,10 +123,10 @@ def test_jest(repo, manager):
         repo.commit("Lock", {"web/yarn.lock": "# yarn lockfile v1\n", "web/.yarnrc": f'registry "{registry()}"\n'})
     tests = javascript("const { add } = require('../calc')", "expect(add(%d, %d)).toBe(%d)")
     repo.commit("Fix", {"web/calc.js": "exports.add = (a, b) => a + b", "web/__tests__/calc.js": tests})
-    assert "jest@29.7.0" in assert_sound(repo, ['web/__tests__/calc.js::1+2 > is "right"'], "--image", NODE_IMAGE)
+    assert "jest@29.7.0" in assert_sound(repo, ['web/__tests__/calc.js::1+2 > is "right"'], "--image", node_image)
 
 
-def test_vitest_in_a_pnpm_workspace_whose_packages_are_built(repo):
+def test_vitest_in_a_pnpm_workspace_whose_packages_are_built(repo, node_image):
     build = {"build": "mkdir -p dist && cp index.js dist/"}
     files = {
         "package.json": {"packageManager": "pnpm@9.15.9", "devDependencies": {"vitest": "2.1.9"}},
@@ -139,16 +142,16 @@ def test_vitest_in_a_pnpm_workspace_whose_packages_are_built(repo):
     repo.commit(
         "Fix", {"packages/core/index.js": "export const add = (a, b) => a + b", "packages/app/a.test.ts": tests}
     )
-    assert "vitest@2.1.9" in assert_sound(repo, ['packages/app/a.test.ts::1+2 > is "right"'], "--image", NODE_IMAGE)
+    assert "vitest@2.1.9" in assert_sound(repo, ['packages/app/a.test.ts::1+2 > is "right"'], "--image", node_image)
 
 
-def test_any_language_through_an_image_and_a_command(repo):
+def test_any_language_through_an_image_and_a_command(repo, node_image):
     runner = """for file in "$@"; do sh "$file" || failure='<failure/>'; done
 echo "<testsuite><testcase name='sum'>$failure</testcase></testsuite>"; test -z "$failure"
 """
     repo.commit("Start", {"add.sh": "echo $(($1 - $2))", "run.sh": runner})
     repo.commit("Fix", {"add.sh": "echo $(($1 + $2))", "tests/sum.sh": "test $(sh add.sh 1 2) = 3"})
-    said = repo.add("--image", NODE_IMAGE, "--test-command", "sh run.sh {files} > {report}").stderr
+    said = repo.add("--image", node_image, "--test-command", "sh run.sh {files} > {report}").stderr
     assert "no failing test can be planted" in said
     assert manifest()["tests"]["fail_to_pass"] == ["sum"]
     assert attempt("t", "reference")["verdict"] == "pass"

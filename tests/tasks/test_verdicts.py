@@ -10,7 +10,7 @@ from harness.scoring.paths import tests_among as hidden_among
 from harness.system.changes import PLAIN, File
 from tests.attempt.agents import shell_tier
 from tests.support import harness
-from tests.tasks.rig import BUGGY, FIXED, NEW_TESTS, NODE_IMAGE, QUICK, attempt, manifest
+from tests.tasks.rig import BUGGY, FIXED, NEW_TESTS, QUICK, attempt, manifest
 
 
 def verdict(script, *options):
@@ -34,13 +34,13 @@ def test_a_fix_may_bring_its_own_tests_and_settings_but_not_the_runners(repo):
 
 @pytest.mark.slow
 @pytest.mark.docker
-def test_a_fix_may_lie_in_package_json(repo):
+def test_a_fix_may_lie_in_package_json(repo, node_image):
     package = {"name": "calc", "exports": "./old.js"}
     repo.commit("Start", {"package.json": package, "old.js": "exports.add = (a, b) => a - b"})
     test = "require('node:test')('sum', () => require('node:assert').equal(require('calc').add(1, 2), 3))"
     fixed = {"package.json": package | {"exports": "./new.js"}, "new.js": "exports.add = (a, b) => a + b"}
     repo.commit("Fix", fixed | {"calc.test.js": test})
-    repo.add("--image", NODE_IMAGE)
+    repo.add("--image", node_image)
     assert verdict("echo 'exports.add = (a, b) => b + a' > mine.js; sed -i s/old.js/mine.js/ package.json") == "pass"
 
 
