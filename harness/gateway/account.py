@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.gateway.cap import Cap
 from harness.gateway.health import Fault, Health
 from harness.gateway.ledger import Ledger
-from harness.gateway.prices import OVERRIDE, route_price, stem
+from harness.gateway.prices import OVERRIDE, route_price, seller, stem
 from harness.gateway.route import Route
 from harness.gateway.wire import Answer, Ask, Refusal, label
 from harness.records.calls import Call, Outcome, Price, Tokens
@@ -51,7 +51,7 @@ class Account:
         self._refusals = 0
         self._terms: set[tuple[str, str]] = set()
         self._tools_called = False
-        self._began = time.monotonic()
+        self.began = time.monotonic()
 
     def agree(self, terms: dict[str, str]) -> None:
         """The adapter may choose other rates. The model, whose first chance is its first tool call, may not."""
@@ -105,7 +105,7 @@ class Account:
             model=model if tokens or answer.model else None,
             tokens=tokens,
             uncounted=answer.uncounted(),
-            modifiers=answer.modifiers,
+            modifiers=answer.modifiers | seller(self.route),
             price=found[0] if found else None,
             price_source=found[1] if found else None,
             usd=usd,
@@ -140,7 +140,7 @@ class Account:
         sent = ask and ask.temperature
         return Call(
             outcome="unknown",
-            started_s=round(time.monotonic() - self._began, 4),
+            started_s=round(time.monotonic() - self.began, 4),
             requested_model=label(ask and ask.model),
             temperature=sent if isinstance(sent, int | float) and abs(sent) < 1e6 else None,
         )

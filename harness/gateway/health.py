@@ -27,13 +27,16 @@ def status_fault(status: int, error: Json, *, tiers_model: bool, answered_before
         return Fault(f"the provider rejected the key (HTTP {status})", fatal=True)
     if status == 402 or error.get("code") == "insufficient_quota" or _NO_CREDIT.fullmatch(str(error.get("message"))):
         return Fault(f"the provider's account has no credit left (HTTP {status})", fatal=True)
-    if status in (403, 404, 405, 407) or 300 <= status < 400:
-        ours = tiers_model and not answered_before
+    ours = tiers_model and not answered_before  # until then, the model has had no part in any request
+    if status in (403, 404, 405, 407) or 300 <= status < 400 or error.get("code") == "model_not_found":
         return Fault(f"the provider does not serve this model to this key at this address (HTTP {status})", ours, ours)
     if status == 429 and not str(error.get("message")).startswith("Request too large"):
         return Fault("the provider's rate limit was reached (HTTP 429)", tiers_model)
     if status == 408 or status >= 500:
         return Fault(f"the provider failed (HTTP {status})", tiers_model)
+    if ours and "failed_generation" not in error:  # that is how Groq reports a model's malformed tool call
+        # Not fatal, as a CLI may try again with fewer options.
+        return Fault(f"the provider rejected the tier's first request (HTTP {status}); the agent's log says why")
     return Fault(f"the provider rejected the request (HTTP {status})", providers=False)
 
 

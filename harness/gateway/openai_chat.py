@@ -7,6 +7,9 @@ from harness.gateway.tools import describe
 from harness.gateway.wire import Json, count, items, part, text
 from harness.records.calls import Tokens, ToolCall
 
+# Where DeepSeek, Mistral and Moonshot count cache reads.
+_CACHED = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
+
 
 def vet(body: Json, _: re.Match[str]) -> wire.Ask:
     # OpenAI's switch for searching, then those of xAI, OpenRouter and Alibaba.
@@ -28,7 +31,7 @@ def vet(body: Json, _: re.Match[str]) -> wire.Ask:
 
 
 class Answer(wire.Answer):
-    KNOWN = "prompt_tokens completion_tokens total_tokens prompt_cache_hit_tokens prompt_cache_miss_tokens"
+    KNOWN = "prompt_tokens completion_tokens total_tokens prompt_cache_miss_tokens " + " ".join(_CACHED)
 
     def __init__(self) -> None:
         super().__init__()
@@ -69,8 +72,9 @@ class Answer(wire.Answer):
         # xAI and Google leave reasoning out of completion_tokens. Their totals show it.
         beyond = max(count(usage, "total_tokens") - prompt - output, 0)
         reasoning = count(part(usage, "completion_tokens_details"), "reasoning_tokens") or beyond
-        details = {"cached_tokens": usage.get("prompt_cache_hit_tokens")} | part(usage, "prompt_tokens_details")
-        return wire.split_prompt(prompt, details, output + beyond, reasoning)
+        details = part(usage, "prompt_tokens_details")
+        cached = max(count(details, "cached_tokens"), *(count(usage, name) for name in _CACHED))
+        return wire.split_prompt(prompt, details | {"cached_tokens": cached}, output + beyond, reasoning)
 
     def tools(self) -> list[ToolCall]:
         return [describe(name, "".join(pieces)) for name, pieces in self._tools]

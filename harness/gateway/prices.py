@@ -30,10 +30,10 @@ def find_price(
     """The rates and their source. None for an unknown model, or for `Call.modifiers` that have no known rates."""
     if price := _override(model, overrides):
         return price, OVERRIDE
-    listed = _listed(model)
+    context = dict(modifiers or {})
+    listed = _listed(model, context.pop("seller", None))
     if listed is None:
         return None
-    context = dict(modifiers or {})
     variants = [v.when for v in listed.price_variants or () if not v.constraint or v.constraint.active(when)]
     if not all(any(variant.get(key) == value for variant in variants) for key, value in context.items()):
         return None
@@ -52,7 +52,20 @@ def route_price(
     if route.local:
         price = _override(model or "", route.prices) or _override(route.model or "", route.prices)
         return (price, OVERRIDE) if price else None
+    modifiers = {**(modifiers or {}), **seller(route)}
     return find_price(model, tokens, datetime.now(UTC), route.prices, modifiers) if model else None
+
+
+def seller(route: Route) -> dict[str, str]:
+    """For `Call.modifiers`: the listed company at the route's address, whose rates may not be the model maker's."""
+    if route.local or route.official or not route.base_url:
+        return {}
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return {"seller": get_snapshot().find_provider(None, None, route.url("")).id}
+    except LookupError:
+        return {}
 
 
 def require_price(route: Route) -> None:
@@ -81,12 +94,12 @@ def _override(model: str, overrides: Mapping[str, Price]) -> Price | None:
 
 
 @lru_cache(maxsize=1024)
-def _listed(model: str) -> "ModelInfo | None":
+def _listed(model: str, seller: str | None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
-    for name in (_VENDOR.sub("", model.lower()), stem(model)):
+    for name in (*([model] if seller else []), _VENDOR.sub("", model.lower()), stem(model)):
         try:
-            return get_snapshot().find_provider_model(name, None, None, None)[1]
+            return get_snapshot().find_provider_model(name, None, seller, None)[1]
         except LookupError:
             continue
     return None

@@ -33,7 +33,6 @@ class ReportedGateway(Gateway):
         self._tools: list[ToolCall] = []  # since the last usage event
         self._failure: str | None = None
         self._exit_code: int | None = None
-        self._began = time.monotonic()
         self._account.ledger.write(0, _UNDER_WAY)
 
     @property
@@ -122,7 +121,7 @@ class ReportedGateway(Gateway):
 
     def _write(self, number: int, call: Call) -> None:
         """The ledger is what a crash leaves: it ends in a call under way, and has no commands to hold the login."""
-        call = call.replace(started_s=round(time.monotonic() - self._began, 4))
+        call = call.replace(started_s=round(time.monotonic() - self._account.began, 4))
         self._calls[number : number + 1] = [call]
         self._account.ledger.write(number, call.replace(tools=[]))
         self._account.ledger.write(len(self._calls), _UNDER_WAY)

@@ -26,6 +26,7 @@ _SENT = re.compile(
 )
 _RETURNED = re.compile(r"content-type|(x-)?request-id|retry-after(-ms)?|x-should-retry|x-codex-.*|x-joule-harness-.*")
 _BROKEN = (aiohttp.ClientError, TimeoutError, OSError)
+_TURNED_AWAY = ("rate_limit_exceeded", "insufficient_quota")  # OpenAI may say so in a stream, in place of a 429
 _BROKE_OFF = "the provider's answer broke off"
 
 
@@ -104,6 +105,8 @@ class Upstream:
         return response
 
     def _status_fault(self, flight: Flight, status: int, data: bytes) -> Fault:
+        if status == 401 and not self._key:
+            return Fault("the provider wants a key (HTTP 401); name its variable in the tier's api_key_env", fatal=True)
         answered = self._account.health.answered
         return status_fault(status, error_in(parse(data)), tiers_model=flight.tiers_model, answered_before=answered)
 
@@ -111,7 +114,8 @@ class Upstream:
         if flight.answer.complete:
             return _ending(flight)
         never_heard = flight.call.http_status is None and not self._account.health.answered
-        if never_heard or time.monotonic() - flight.last_heard >= GIVE_UP_S:
+        now = time.monotonic()
+        if never_heard or now - flight.last_heard >= min(GIVE_UP_S, (now - self._account.began) / 2):
             return "unknown", Fault("the provider had stalled when the attempt ended", flight.tiers_model)
         return "unknown", Fault("the attempt ended before the answer did", providers=False)
 
@@ -171,6 +175,8 @@ async def _read(source: aiohttp.ClientResponse) -> bytes:
 def _ending(flight: Flight, broke_off: str = _BROKE_OFF) -> tuple[Outcome, Fault | None]:
     answer = flight.answer
     if answer.error:
+        if answer.error.get("code") in _TURNED_AWAY and not answer.tokens():
+            return "error", status_fault(429, answer.error, tiers_model=flight.tiers_model, answered_before=True)
         fault = event_fault(answer.error, tiers_model=flight.tiers_model)
         final = answer.complete and answer.tokens() is not None
         return "error" if final or not (fault.providers or answer.tokens()) else "cut", fault

@@ -57,7 +57,7 @@ class Call(Record):
     simulated: bool = False  # the scripted model answered
     tokens: Tokens | None = None
     uncounted: Many[str] = []  # names of token counts in the answer that this release does not know
-    modifiers: dict[str, str] = {}  # what the answer said that changes its rates, such as service_tier = "flex"
+    modifiers: dict[str, str] = {}  # what changes its rates, such as service_tier = "flex" or seller = "groq"
     price: Price | None = None
     price_source: str | None = None
     usd: Amount | None = None

@@ -174,3 +174,19 @@ def test_no_shape_of_json_breaks_a_protocol(protocol, body):
     Events(answer, hide_usage=True).feed(sse([body]))
     read_whole(answer, json.dumps(body).encode())
     assert all(record.model_dump_json() for record in (answer.tokens() or Tokens(), *answer.tools()))
+
+
+@pytest.mark.parametrize("name", ["prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens"])
+def test_cache_reads_under_other_providers_names(name):
+    usage = {"prompt_tokens": 100, "completion_tokens": 5, name: 80, "prompt_tokens_details": {"cached_tokens": None}}
+    call = call_for("openai-chat", (200, {"usage": usage}))
+    assert (call.tokens, call.uncounted) == (Tokens(input=20, cache_read=80, output=5), [])
+
+
+@pytest.mark.parametrize(
+    ("code", "words"), [("rate_limit_exceeded", "rate limit"), ("insufficient_quota", "no credit")]
+)
+def test_a_call_that_is_turned_away_inside_a_stream_leaves_the_usage_exact(code, words):
+    failed = {"type": "response.failed", "response": {"error": {"code": code}, "usage": None}}
+    call = call_for("openai-responses", [{"type": "response.created", "response": {}}, failed])
+    assert call.outcome == "error" and words in call.reason

@@ -1,10 +1,11 @@
 """Whose fault it is when calls fail."""
 
 import socket
+import time
 
 import pytest
 
-from harness.gateway import health, upstream
+from harness.gateway import health, server, upstream
 from harness.scripted.script import Fault, Script
 from tests.gateway.rig import KEY, MODELS, canned, gateway_to, request_for, scripted, until
 
@@ -111,3 +112,34 @@ def test_the_key_is_taken_out_of_errors_but_answers_are_left_alone():
     quoting = {"error": {"message": KEY}}
     with canned([quoting], (200, quoting), (200, {"content": KEY})) as provider, gateway_to(provider.url) as gateway:
         assert [KEY.encode() in gateway.ask()[1] for _ in range(3)] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("answer", "whose"),
+    [
+        (error(400, code="unsupported_value", param="temperature"), "provider"),
+        (error(400, code="model_not_found"), "fatal"),
+        (error(400, code="tool_use_failed", failed_generation="{"), "agent"),
+    ],
+)
+def test_a_first_request_that_is_rejected_is_no_failed_fix(answer, whose):
+    with canned(answer) as provider, gateway_to(provider.url) as gateway:
+        gateway.ask()
+    assert (bool(gateway.outage), bool(gateway.fatal)) == (whose != "agent", whose == "fatal")
+
+
+def test_a_tier_with_no_key_is_told_where_to_name_one():
+    with scripted(Script(key="wanted"), api_key=None) as (gateway, _):
+        gateway.ask()
+    assert "api_key_env" in gateway.fatal
+
+
+def test_a_stall_that_took_most_of_a_short_attempt_is_an_outage(monkeypatch):
+    with scripted(Script(fault=Fault("stall", from_call=2))) as (gateway, model):
+        began = time.monotonic()
+        gateway.ask()
+        connection = gateway.send(*request_for("anthropic", stream=True))
+        connection.getresponse()
+        monkeypatch.setattr(server, "DRAIN_S", 3 * (time.monotonic() - began) + 1)
+    connection.close()
+    assert (len(model.bill), gateway.outage) == (2, "the provider had stalled when the attempt ended")

@@ -1,13 +1,17 @@
 import tomllib
 from datetime import UTC, datetime
+from pathlib import Path
 
 import genai_prices
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.gateway import openai_chat
+from harness.gateway.account import Account
 from harness.gateway.prices import find_price, require_price
 from harness.gateway.route import Route
+from harness.gateway.wire import Ask
 from harness.records.calls import Price, Tokens
 from harness.records.config import Config
 from harness.records.errors import InputError
@@ -59,3 +63,24 @@ def test_the_lines_that_a_refusal_offers_are_the_cure():
     config = Config.model_validate(tomllib.loads(str(raised.value).partition("\n\n")[2]))
     require_price(Route("openai-chat", model, prices=config.prices))
     require_price(Route("openai-chat", model, local=True))
+
+
+@pytest.mark.parametrize(
+    ("address", "model"),
+    [
+        ("https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
+        ("https://api.cerebras.ai/v1", "gpt-oss-120b"),
+        ("https://api.z.ai/api/paas/v4", "glm-4.7"),
+        ("https://openrouter.ai/api/v1", "qwen/qwen3-30b-a3b-instruct-2507"),
+    ],
+)
+def test_a_model_costs_what_its_seller_asks(address, model):
+    """Through the books alone, so that no request is made."""
+    account, answer = Account(Route("openai-chat", model, address), Path("ledger")), openai_chat.Answer()
+    answer.whole({"model": model, "usage": {"prompt_tokens": 1000, "completion_tokens": 100}})
+    account.end(account.start(Ask(model, None, 100), answer, 0), "answered", None)
+    account.ledger.close()
+    [call] = account.ledger.calls()
+    usage = genai_prices.Usage(input_tokens=1000, output_tokens=100)
+    assert call.usd == pytest.approx(float(genai_prices.calc_price(usage, model, provider_api_url=address).total_price))
+    assert find_price(model, call.tokens, datetime.now(UTC), {}, call.modifiers)[0] == call.price  # as `verify` does
