@@ -41,7 +41,9 @@ def main(model: str, temperature: str, prompt: str) -> None:
         print(json.dumps(answer), flush=True)
         if not answer.get("tool_calls"):
             return
-        messages.append({"role": "assistant", "content": answer.get("content"), "tool_calls": answer["tool_calls"]})
+        # Some providers refuse a tool call that comes back without the reasoning that led to it.
+        kept = {key: answer[key] for key in ("tool_calls", "reasoning_content", "reasoning_details") if answer.get(key)}
+        messages.append({"role": "assistant", "content": answer.get("content"), **kept})
         for call in answer["tool_calls"]:
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": run(call["function"]["arguments"])})
     sys.exit(f"Still not done after {MAX_TURNS} turns.")

@@ -37,9 +37,12 @@ def all_agents(config: Config) -> dict[str, Agent]:
         for path in sorted(root.glob("*.toml"))
     }
     adapters = {name: load_toml(Adapter, path) for name, path in files.items()}
-    tiers = {
-        name: tier.replace(adapter=owner) for owner, adapter in adapters.items() for name, tier in adapter.tiers.items()
-    }
+    tiers: dict[str, Tier] = {}
+    for owner in sorted(adapters, key=lambda owner: files[owner].parent != bundled("adapters")):
+        for name, tier in adapters[owner].tiers.items():
+            if name in tiers and (other := files[str(tiers[name].adapter)]).parent == files[owner].parent:
+                raise InputError(f"{other} and {files[owner]} both have a tier {name!r}. Rename one.")
+            tiers[name] = tier.replace(adapter=owner)
     for name, tier in config.tiers.items():
         if tier.adapter is None and name in tiers:
             tier = tiers[name].replace(**{key: getattr(tier, key) for key in tier.model_fields_set})

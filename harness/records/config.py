@@ -25,6 +25,7 @@ def _like(pattern: str, expected: str) -> AfterValidator:
 BelowHome = Annotated[str, _like(r"(?:~/)?((?:\.?\w[\w. -]*(?:/(?!$)|$))+)", "a file below the home folder")]
 TopName = Annotated[str, _like(r"(\.?\w[\w.-]*)/?", "a name at the top of the repository")]
 Variable = Annotated[str, _like(r"([^=\s]+)", "a variable's name")]
+KeyVariable = Annotated[str, _like(r"\$?([A-Za-z_]\w*)", "the name of the variable that holds the key, not the key")]
 NpmPin = Annotated[str, _like(r"(@?\w[\w./-]*@\d+\.\d+\.\d[\w.-]*)", "an exact version, as in name@1.2.3")]
 PipPin = Annotated[str, _like(r"(\w[\w.,\[\]-]*==\d[\w.+]*)", "an exact version, as in name==1.2.3")]
 Temperature = Annotated[float, Field(ge=0, le=2)]
@@ -57,7 +58,7 @@ class Tier(Record):
     model: str | None = None
     protocol: WireProtocol | None = None  # where the adapter speaks several
     base_url: Address | None = None
-    api_key_env: str | None = None
+    api_key_env: KeyVariable | None = None
     company: str | None = None
     temperature: Temperature | None = None
     training_cutoff: date | None = None

@@ -35,18 +35,23 @@ def _copy_of_fix(task: PreparedTask, folders: list[Path]) -> str | None:
     for path, fixed in task.fix.items():
         if not (fixed and fixed.data and is_source(path)):
             continue
-        ending = "/" + "/".join(path.split("/")[-2:]).removeprefix("src/")
+        ending = _unhidden("/" + "/".join(path.split("/")[-2:]).removeprefix("src/"))
         namesakes = [found for folder in folders for found in _by_name(folder).get(os.path.basename(path), ())]
         before = read_file(task.baseline.tree, path)
         new = _lines(fixed.data) - _lines(before.data if before else b"")
         for namesake in namesakes:
-            if namesake.endswith(ending) and os.path.isfile(namesake) and os.access(namesake, os.R_OK):
+            if _unhidden(namesake).endswith(ending) and os.path.isfile(namesake) and os.access(namesake, os.R_OK):
                 data = Path(namesake).read_bytes()
                 lines = _lines(data)
                 # Most of its lines must be shared, or it is another project's `utils.py`.
                 if data == fixed.data or (new & lines and len(lines & _lines(fixed.data)) > len(lines) / 3):
                     return namesake
     return None
+
+
+def _unhidden(path: str) -> str:
+    """A package may keep its copy of another under a private name, as typer does with `_click`."""
+    return path.replace("/_", "/")
 
 
 def _lines(data: bytes) -> set[bytes]:

@@ -273,3 +273,19 @@ def test_the_code_that_runs_agents_names_no_adapter():
     sources = [ROOT / "harness/attempt.py", *ROOT.glob("harness/agents/*.py"), *ROOT.glob("harness/sandbox/*.py")]
     text = "".join(path.read_text().lower() for path in [*sources, ROOT / "harness/gateway/reported.py"])
     assert [name for name in ("claude", "codex", "gemini", "opencode", "mini-swe", "dropstone") if name in text] == []
+
+
+def test_a_key_pasted_in_place_of_its_variable_is_not_shown():
+    drop_in(tier=TIER.replace("MY_KEY", "sk-not-a-name"))
+    refused = harness("tiers", expect=2).stderr
+    assert "not the key" in refused and "sk-not" not in refused
+    drop_in(tier=TIER.replace("MY_KEY", "$MY_KEY"))
+    assert find_agent("mine", load_config()).tier.api_key_env == "MY_KEY"
+
+
+def test_a_tier_of_the_working_folder_wins_and_two_of_one_name_are_refused():
+    drop_in(ADAPTER + '[tiers.haiku]\nmodel = "mine"')
+    assert find_agent("haiku", Config()).tier.model == "mine"
+    shutil.copy("adapters/my-agent.toml", "adapters/other.toml")
+    with pytest.raises(InputError, match="both have a tier 'haiku'"):
+        all_agents(Config())

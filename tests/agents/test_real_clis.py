@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.agents.install import install
 from harness.agents.tiers import find_agent
 from harness.gateway import health
 from harness.records.config import Config
@@ -122,6 +123,12 @@ def test_it_fixes_a_task_whatever_the_repository_s_own_settings_say(tier, serve)
 def test_doctor_s_trial_passes_in_bubblewrap(tier):
     trial = try_tier(tier, "bubblewrap")
     assert trial.ok, trial
+
+
+def test_mini_swe_agent_s_install_predates_the_bundled_click_fixes():
+    packages = install(find_agent("mini-swe-agent", Config())) / "packages"
+    assert [path.name for path in packages.glob("click-*")] == ["click-8.2.1.dist-info"]  # of May 2025
+    assert [path.relative_to(packages).parts[0] for path in packages.rglob("_termui_impl.py")] == ["click"]
 
 
 def test_those_settings_do_work_on_a_cli_that_heeds_them(serve):

@@ -154,12 +154,12 @@ def test_a_provider_error_after_the_final_answer_erases_no_fail():
 
 
 @pytest.mark.bubblewrap
-@pytest.mark.parametrize("fixed", [True, False])
-def test_an_agent_whose_own_install_holds_the_fix_is_refused(fixed):
+@pytest.mark.parametrize(("package", "fixed"), [("shop", True), ("other/_shop", True), ("shop", False)])
+def test_an_agent_whose_own_install_holds_the_fix_is_refused(package, fixed):
     shutil.copytree(ROOT / "tasks/sample-003", "tasks/mine")
-    shutil.copytree(ROOT / "tasks/sample-003/repo/shop", "adapters/packages/shop")
+    shutil.copytree(ROOT / "tasks/sample-003/repo/shop", f"adapters/packages/{package}")
     if fixed:  # and changed again since
-        with Path("adapters/packages/shop/tax.py").open("a") as tax:
+        with Path(f"adapters/packages/{package}/tax.py").open("a") as tax:
             tax.write("size = (abs(cents) * percent + 50) // 100\n")
     shell_tier("true", {"model": "gpt-5-mini"}, protocol="openai-chat", install={"path": "packages"})
     done = harness("run", "mine", "--tier", "shell", "--scripted", "--sandbox", "bubblewrap", expect=2 * fixed)
