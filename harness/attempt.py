@@ -97,7 +97,8 @@ class Attempt:
             except Exception as error:
                 (self.folder / "error.log").write_text(traceback.format_exc())
                 trace = broken_off(entry, trace, str(error) or type(error).__name__, self._secrets)
-            return publish(entry, trace.replace(phases=self._phases))
+            wall_s = trace.wall_s or self._phases.get("agent", 0)  # where its sandbox was lost
+            return publish(entry, trace.replace(phases=self._phases, wall_s=wall_s))
 
     def _run_agent(self, trace: Trace, workspace: Workspace, turn: Turn) -> Trace:
         entrant, task, exchange = self.entrant, self.task, self.folder / "agent"

@@ -30,9 +30,11 @@ def capture(workspace: Workspace, fix_paths: Collection[str]) -> Changes:
         touched = [path for path in workspace.changed() if path and ".git" not in path.lower().split("/")]
     except Unscannable as error:
         return Changes(withheld=f"the tree cannot be read: {error}")
-    old, new, oversize = {}, {}, []
+    old, new, oversize = dict[str, File | None](), dict[str, File | None](), []
     budget = MAX_CHANGED_BYTES
     for path in _counted(workspace, touched, fix_paths):
+        if len(new) > MAX_CHANGED_FILES:
+            break
         size = workspace.size(path)
         if size > budget:
             before = workspace.baseline.tree / path

@@ -17,7 +17,7 @@ from harness.sandbox import limits
 from harness.sandbox.base import Job, User, identity_files, stand_in_user
 from harness.sandbox.runtime import portable_python, supervisor_command
 from harness.system.files import cache_key
-from harness.system.folders import bundled
+from harness.system.folders import bundled, state_dir
 
 # On containers: the job's exchange folder, whose lifeline is locked for as long as the job's owner lives.
 LABEL = "joule-harness.exchange"
@@ -28,8 +28,10 @@ IMAGES = "joule-harness"
 def engine_errors(doing: str) -> Iterator[None]:
     try:
         yield
-    except (DockerException, OSError) as error:  # the SDK lets timeouts and lost connections through as OSError
+    except (DockerException, OSError) as error:
         detail = error.explanation if isinstance(error, APIError) else error
+        if not isinstance(error, DockerException):  # the SDK lets timeouts and lost connections through as OSError
+            detail = "the engine no longer answers. Start it again."
         raise InfraError(f"Docker failed to {doing}: {detail}") from error
 
 
@@ -51,6 +53,9 @@ class Docker:
             )
         self._rootless = "name=rootless" in (info.get("SecurityOptions") or ())
         self.host_user: User | None = (0, 0) if self._rootless else (os.getuid(), os.getgid())
+        for note in state_dir("unremoved").iterdir():
+            note.unlink(missing_ok=True)
+            _remove(self.client.api, note.name)
 
     def base_image(self, name: str | None) -> str:
         name = name or os.environ.get("HARNESS_BASE_IMAGE")
@@ -129,7 +134,7 @@ class _Container:
         try:
             api.start(container)
         except BaseException:
-            self._remove()
+            _remove(api, container)
             raise
         threading.Thread(target=self._await_exit, daemon=True).start()
 
@@ -153,7 +158,8 @@ class _Container:
             return str(self._api.commit(self._id, repository=IMAGES, tag=f"task-{self._id[:20]}")["Id"])
 
     def close(self) -> None:
-        threading.Thread(target=self._remove, daemon=False).start()  # nothing waits for it but the process's exit
+        # Nothing waits for it but the process's exit.
+        threading.Thread(target=_remove, args=(self._api, self._id), daemon=False).start()
 
     def _await_exit(self) -> None:
         try:
@@ -161,6 +167,11 @@ class _Container:
         except Exception as error:
             self._exit.set_exception(error)
 
-    def _remove(self) -> None:
-        with suppress(DockerException, OSError):  # what a dead engine keeps is removed later, by its label
-            self._api.remove_container(self._id, force=True, v=True)
+
+def _remove(api: docker.APIClient, container: str) -> None:
+    """What a dead engine keeps is noted, for the next command that reaches one."""
+    try:
+        with suppress(APIError):  # it is gone, or going
+            api.remove_container(container, force=True, v=True)
+    except OSError:
+        (state_dir("unremoved") / container).touch()

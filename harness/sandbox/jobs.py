@@ -3,9 +3,7 @@
 import fcntl
 import marshal
 import os
-import shutil
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +14,7 @@ from pathlib import Path
 from harness.records.trace import Resources
 from harness.sandbox import limits
 from harness.sandbox.base import RELAY_PORT, Job, Process, Sandbox, inside, stand_in_user, workdir
+from harness.sandbox.disk import DiskWatch
 from harness.sandbox.runtime import portable_python
 from harness.system.files import read_untrusted, remove
 
@@ -47,7 +46,7 @@ def run_job(
 ) -> Ended:
     """When this returns or raises, no process of the job is left. `during` is held for just the sandbox's life."""
     _lay_out(sandbox, job)
-    disk = _DiskWatch(job)
+    disk = DiskWatch(job)
     timed_out = stopped = False
     exhausted = None
     with ExitStack() as held:
@@ -160,28 +159,3 @@ def _tidy(exchange: Path) -> Resources:
     if len(usage) != 2 or not all(number.isdigit() and len(number) < 15 for number in usage):
         return Resources()
     return Resources(cpu_s=int(usage[0]) / 1000, peak_memory_bytes=int(usage[1]))
-
-
-class _DiskWatch:
-    """A bind mount has no quota. Free space is cheap to read, so the job's folders are weighed only when it falls."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._began = time.time() - 1
-        self._free = self._weighed_at = shutil.disk_usage(job.tree).free
-
-    def exhausted(self) -> str | None:
-        for log in (self._job.exchange / "stdout", self._job.exchange / "stderr"):
-            if os.path.isfile(log) and os.path.getsize(log) > limits.LOG_BYTES:
-                return f"printed more than {limits.LOG_BYTES >> 20} MB"
-        free = shutil.disk_usage(self._job.tree).free
-        if self._weighed_at - free < min(limits.DISK_BYTES, self._free) // 10:
-            return None
-        self._weighed_at = free
-        allowed = min(limits.DISK_BYTES, max(self._free - limits.DISK_RESERVE_BYTES, self._free // 2))
-        return f"wrote more than {allowed >> 20:,} MB" if self._written() > allowed else None
-
-    def _written(self) -> int:
-        folders = [str(self._job.tree), str(self._job.exchange)]
-        changed = ["find", *folders, "-newerct", f"@{self._began}", "-printf", "%k\n"]
-        return sum(map(int, subprocess.run(changed, capture_output=True).stdout.split())) << 10

@@ -53,7 +53,7 @@ class Bubblewrap(_NoImages):
             raise InfraError("bubblewrap is not installed. Install the package `bubblewrap`.")
         self._command = [program, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
         self._command += ["--hostname", "sandbox", "--as-pid-1", "--new-session", "--proc", "/proc", "--dev", "/dev"]
-        self._command += ["--perms", "1777", "--tmpfs", "/dev/shm", "--dir", "/etc", "--dir", "/harness"]
+        self._command += ["--dir", "/etc", "--dir", "/harness"]
         if os.getuid() == 0:  # the supervisor gives these up along with root
             self._command += ["--cap-drop", "ALL"]
             for capability in ("CAP_SETUID", "CAP_SETGID", "CAP_DAC_OVERRIDE", "CAP_KILL"):
@@ -70,7 +70,8 @@ class Bubblewrap(_NoImages):
         read_only = {f"/harness/{name}": path for name, path in {**job.mounts, "runtime": portable_python()}.items()}
         read_only |= identity_files(job.exchange, user)
         read_only |= {f"/etc/{name}": Path("/etc", name) for name in _SETTINGS + (_NAME_LOOKUP if job.setup else ())}
-        writable = {job.toolchain.workdir: job.tree, "/harness/io": job.exchange, "/tmp": job.exchange / "tmp"}
+        writable = {job.toolchain.workdir: job.tree, "/harness/io": job.exchange}
+        writable |= dict.fromkeys(("/tmp", "/dev/shm"), job.exchange / "tmp")  # a tmpfs would escape every limit
         if job.toolchain.folder:
             (writable if job.setup else read_only)["/harness/env"] = job.toolchain.folder
         command = [*self._command, *([] if job.setup else ["--unshare-net"])]
@@ -78,7 +79,8 @@ class Bubblewrap(_NoImages):
             for target, source in mounts.items():
                 if source.exists():  # bwrap would make the missing parents private
                     command += ["--dir", os.path.dirname(target), option, str(source), target]
-        command += ["--remount-ro", "/", "--chdir", "/", *supervisor_command("/harness/runtime", "/harness/io")]
+        command += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
+        command += supervisor_command("/harness/runtime", "/harness/io")
         return _Local(command, {"PATH": _SYSTEM_PATH}, job.exchange)
 
 

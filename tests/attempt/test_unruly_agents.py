@@ -17,6 +17,8 @@ from harness.system.folders import state_dir
 from tests.attempt.agents import EVERY_SANDBOX, FIX, ISOLATED, containers, printed, run_shell, running
 from tests.support import ROOT
 
+WRITE = "for n in $(seq 600); do head -c 2000000 /dev/zero; sleep 0.02; done"
+
 
 @pytest.fixture
 def nap():
@@ -72,10 +74,24 @@ def test_exhausted_memory_is_the_agents(sandbox, monkeypatch):
 @pytest.mark.parametrize("place", ["junk.pyc", "$TMPDIR/junk"])
 def test_filling_the_disk_is_stopped_and_undone(sandbox, place, monkeypatch):
     monkeypatch.setattr(limits, "DISK_BYTES", 20 << 20)
-    trace = run_shell(f"{FIX}for n in $(seq 600); do head -c 2000000 /dev/zero; sleep 0.02; done > {place}", sandbox)
+    trace = run_shell(f"{FIX}{WRITE} > {place}", sandbox)
     assert (trace["status"], trace["status_reason"]) == ("agent_error", "it wrote more than 20 MB")
     assert trace["verdict"] == "pass"
     assert not list(state_dir().rglob("junk*"))
+
+
+@pytest.mark.parametrize("sandbox", EVERY_SANDBOX)
+def test_a_file_with_no_name_counts_towards_the_disk(sandbox, monkeypatch):
+    monkeypatch.setattr(limits, "DISK_BYTES", 20 << 20)
+    trace = run_shell(f"exec > junk; rm junk; {WRITE}", sandbox)
+    assert (trace["status"], trace["status_reason"]) == ("agent_error", "it wrote more than 20 MB")
+
+
+@pytest.mark.bubblewrap
+def test_shared_memory_is_no_way_round_the_limits(monkeypatch):
+    monkeypatch.setattr(limits, "DISK_BYTES", 20 << 20)
+    trace = run_shell(f"touch /dev/junk || {WRITE} > /dev/shm/junk", "bubblewrap")
+    assert (trace["status"], trace["status_reason"]) == ("agent_error", "it wrote more than 20 MB")
 
 
 @pytest.mark.parametrize("sandbox", EVERY_SANDBOX)
@@ -111,6 +127,22 @@ def test_fifos_and_locked_folders_do_not_stop_the_harness(sandbox):
     script = "mkfifo .gitignore .gitattributes; cd $HOME/..; rm stderr usage; mkfifo stderr usage; chmod 0 . $OLDPWD/*"
     trace = run_shell(FIX + script, sandbox)
     assert (trace["verdict"], trace["changed_files"]) == ("pass", ["stats.py"])
+
+
+@pytest.mark.docker
+def test_a_lost_engine_is_named_and_its_container_goes_with_the_next_run(monkeypatch):
+    def lost(*_, **__):
+        raise ConnectionError("Connection aborted.")
+
+    with monkeypatch.context() as engine:
+        for method in ("wait", "remove_container"):
+            engine.setattr(f"docker.APIClient.{method}", lost)
+        trace = run_shell("true", "docker", "--retries", "0", expect=3)
+        wait_for(lambda: any(state_dir("unremoved").iterdir()))
+    assert "the engine no longer answers" in trace["status_reason"] and trace["wall_s"] > 0
+    (left,) = containers()
+    run_shell("true", "docker")
+    assert left["Id"] not in [container["Id"] for container in containers()]
 
 
 def test_hanging_tests_are_the_agents(nap):
