@@ -1,6 +1,6 @@
 """public_trace.json. Fields marked "scored" are derived from the others by `scoring.score`."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
@@ -19,6 +19,8 @@ TestOutcome = Literal["passed", "failed", "skipped", "missing"]
 # Why an attempt is shown apart and never enters a real ranking.
 Label = Literal["simulated", "unisolated", "control", "changed_limits", "draft_task"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+# Well inside what date arithmetic can hold.
+Moment = Annotated[AwareDatetime, Field(gt=datetime(1969, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))]
 
 
 class MergedFix(Record):
@@ -114,7 +116,7 @@ class Trace(Record):
 
     format: Literal[1] = 1
     attempt: Name
-    started_at: AwareDatetime
+    started_at: Moment
     harness_version: str
     sweep: SweepPlace | None = None
     task: TaskFacts

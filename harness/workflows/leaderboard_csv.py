@@ -87,6 +87,8 @@ def _attempt(row: Row, terms: Terms | None) -> Attempt:
     for column in ("task", "tier"):
         if name_key(row.text(column)) in ("total", "grandtotal", "sum", "mean", "average"):
             raise row.error(column, "this row sums up others. Delete it: each row is one attempt.")
+    if row.optional_text("basis") not in (None, "index"):  # as `leaderboard --runs --format csv` writes for a trace
+        raise row.error("basis", "its joules are not on the Index's scale. Name the traces that this row came from.")
     joules = _amount(row, "joules")
     attempt = Attempt(
         task=row.text("task"),

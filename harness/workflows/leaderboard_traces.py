@@ -3,14 +3,14 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 import harness
 from harness.board.attempts import CHECKS, Attempt, from_trace, stated_sizes, tariff
-from harness.records.errors import InputError
+from harness.records.errors import InfraError, InputError
 from harness.system.files import cache_key
 from harness.system.folders import cache_dir
 from harness.traces.audit import Audit, load_audit
@@ -26,8 +26,7 @@ def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attemp
     attempts: dict[str, Attempt] = {}  # by all that is scored, so that a reformatted copy is a copy too
     problems, fresh = [], []
     audit, code = load_audit(), _scoring_version()
-    with closing(sqlite3.connect(cache_dir("board") / "scored.sqlite", timeout=60)) as memory:
-        memory.execute("create table if not exists scored (sha256 primary key, needs, fingerprint, attempt, code)")
+    with _memory() as memory:
         for path in files:
             try:
                 data = read_trace_bytes(path)
@@ -45,6 +44,17 @@ def load_attempts(paths: Iterable[Path], terms: BoardTerms) -> tuple[list[Attemp
         with memory:
             memory.executemany("replace into scored values (?, ?, ?, ?, ?)", fresh)
     return list(attempts.values()), problems
+
+
+@contextmanager
+def _memory() -> Iterator[sqlite3.Connection]:
+    path = cache_dir("board") / "scored.sqlite"
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as memory:
+            memory.execute("create table if not exists scored (sha256 primary key, needs, fingerprint, attempt, code)")
+            yield memory
+    except sqlite3.Error as error:
+        raise InfraError(f"{path}: {error}. It is only a cache, and can be deleted.") from error
 
 
 def _score(data: bytes, path: Path, terms: BoardTerms) -> tuple[str, str, str]:

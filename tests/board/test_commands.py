@@ -2,12 +2,14 @@ import csv
 import io
 import json
 import random
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from harness.board.columns import SORT_KEYS, per_task_table, ranking_order, ranking_table, sorted_runs
 from harness.records.calls import Tokens
+from harness.system.folders import cache_dir
 from harness.traces.store import save_trace
 from harness.workflows.leaderboard_csv import DATA, published_board
 from tests.board.realistic import realistic_trace
@@ -62,6 +64,12 @@ def test_a_bad_cell_is_named(row, message):
     assert message in harness("leaderboard", "runs.csv", expect=2).stderr
 
 
+def test_a_traces_row_is_not_read_back_as_if_on_the_indexs_scale():
+    save_trace(Path("traces"), make_trace())
+    Path("runs.csv").write_text(harness("leaderboard", "--runs", "--format", "csv").stdout)
+    assert "line 2, column 'basis'" in harness("leaderboard", "runs.csv", expect=2).stderr
+
+
 def test_a_tier_typed_in_several_ways_is_one_row():
     Path("runs.csv").write_text("task,tier,cli,f1,usd,joules\nt1,Café 2,,1,1,1\nT1,cafe\u0301\u00a02,Acme,0,1,1\n")
     (row,) = harness_json("leaderboard", "runs.csv")["rows"]
@@ -74,9 +82,18 @@ def test_a_corrupt_trace_is_named_and_the_rest_are_ranked():
     cut.write_bytes(cut.read_bytes()[:100])
     bad_diff = save_trace(Path("traces"), make_trace(tier="diff").replace(diff="not a diff"))
     bad_text = save_trace(Path("traces"), make_trace(tier="text").replace(diff="€", diff_encoding="latin-1"))
+    year_one = make_trace(tier="date").replace(started_at=datetime.min.replace(tzinfo=UTC))
+    bad_date = save_trace(Path("traces"), year_one)
     done = harness("leaderboard", "--json", expect=1)
     assert [row["tier"] for row in json.loads(done.stdout)["rows"]] == ["good"]
-    assert all(str(path) in done.stderr for path in (cut, bad_diff, bad_text))
+    assert all(str(path) in done.stderr for path in (cut, bad_diff, bad_text, bad_date))
+
+
+def test_a_damaged_cache_is_named(monkeypatch):
+    monkeypatch.setenv("HARNESS_HOME", "home")
+    save_trace(Path("traces"), make_trace())
+    (cache_dir("board") / "scored.sqlite").write_text("damaged")
+    assert "can be deleted" in harness("leaderboard", expect=3).stderr
 
 
 def test_names_stay_text_in_every_format():
