@@ -13,7 +13,7 @@ _JEST: dict[str, TestOutcome] = {"passed": "passed", "failed": "failed"}
 def read_results(report: bytes, root: str) -> dict[str, TestOutcome] | None:
     """Outcomes by test id; None if the report cannot be read. `root` is where the runner saw the tree."""
     try:
-        return _worst(_jest_cases(report, root) if report.startswith(b"{") else _junit_cases(report))
+        return _worst(_jest_cases(report, root) if report.startswith(b"{") else _junit_cases(report, root))
     except (ElementTree.ParseError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
@@ -26,10 +26,10 @@ def _worst(cases: Iterable[tuple[str, TestOutcome]]) -> dict[str, TestOutcome]:
     return results
 
 
-def _junit_cases(report: bytes) -> Iterator[tuple[str, TestOutcome]]:
+def _junit_cases(report: bytes, root: str) -> Iterator[tuple[str, TestOutcome]]:
     for case in ElementTree.fromstring(report).iter("testcase"):
         marks = {child.tag for child in case}
-        name = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+        name = "::".join(filter(None, (case.get("classname"), case.get("name", "").removeprefix(f"{root}/"))))
         yield name, "failed" if marks & {"failure", "error"} else "skipped" if "skipped" in marks else "passed"
 
 

@@ -72,10 +72,12 @@ class Snapshot:
 
     def _nowhere(self, texts: set[str], *options: str) -> set[str]:
         """Those that no pre-fix file holds, of the first 400."""
-        asked = sorted(texts)[:400]
-        search, patterns = ("grep", "--cached", "-ohIF", *options, "-f", "-"), "\n".join(asked).encode()
+        # git quotes a fixed string for PCRE in a way that a \E in it breaks.
+        pieces = {text: max(text.split("\\E"), key=len) for text in sorted(texts)[:400]}
+        search, patterns = ("grep", "--cached", "-ohIF", *options, "-f", "-"), "\n".join(pieces.values()).encode()
         known = patterns and git(self.git_dir, *search, stdin=patterns, ok=(0, 1))
-        return set(asked) - set(known.decode(errors="replace").split("\n"))
+        found = set(known.decode(errors="replace").split("\n"))
+        return {text for text, piece in pieces.items() if piece not in found}
 
     def check_out(self, tree: Path) -> None:
         tree.mkdir(parents=True, exist_ok=True)

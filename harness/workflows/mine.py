@@ -102,6 +102,7 @@ class _Miner:
             raise CheckFailed("it changes no source file")
         if len(paths) > MAX_FILES:
             raise CheckFailed(f"it changes over {MAX_FILES} files")
+        described = re.sub(r"^(:\w+:|\W)+", "", described)  # an emoji
         is_new_work = _NEW_WORK.match(described) and not _FIX_WORDS.search(commit.message)
         if "bug" not in labels and (is_new_work or _OTHER_WORK.match(described)):
             raise CheckFailed("it reads as other work than a fix")

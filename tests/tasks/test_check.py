@@ -46,6 +46,13 @@ def test_one_common_line_in_another_package_is_no_leak(repo):
         repo.add("--setup", copy, "--sandbox", "host", name=package, expect=code)
 
 
+def test_a_line_of_the_fix_may_hold_any_text(repo):
+    line = r'key = open(r"Software\Explorer\Shell Folders")'
+    repo.commit("Start", {"calc.py": BUGGY})
+    repo.commit(f"Fix\n\n{line}", {"calc.py": f"{BUGGY}{line}\n"})
+    assert "Taken out of the report: lines of the fix" in repo.add(*QUICK).stderr
+
+
 def test_a_flaky_test_is_dropped_and_listed(repo, tmp_path):
     runs = tmp_path / "runs"
     fickle = f"""
@@ -99,7 +106,7 @@ def test_mining_keeps_the_fixes_that_hold_and_sets_up_once(repo, github):
     repo.now = datetime(2026, 6, 1, tzinfo=UTC)
     first = repo.commit("Fix add", {"calc.py": FIXED, "tests/test_calc.py": NEW_TESTS})
     repo.commit("Fix a typo", {"calc.py": FIXED + "\n"})
-    repo.commit("feat: handle two", {"two.py": "VALUE = 1", **test_of("two")})
+    repo.commit("✨ feat: handle two", {"two.py": "VALUE = 1", **test_of("two")})
     repo.commit("Fix a test", {"tests/test_calc.py": NEW_TESTS + "\n"})
     repo.commit("Fix nothing", {"calc.py": FIXED, "tests/test_calc.py": NEW_TESTS})
     repo.commit("Merge a long branch", test_of("many"))

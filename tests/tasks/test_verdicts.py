@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.grading.junit import read_results
 from harness.grading.settings import with_test_settings
 from harness.scoring.paths import tests_among as hidden_among
 from harness.system.changes import PLAIN, File
@@ -84,3 +85,8 @@ def test_names_that_a_different_fix_would_have_to_guess_are_pointed_out(repo):
     assert manifest()["tests"]["fail_to_pass"]
     Path("tasks/t/issue.md").write_text("There should be a module `sums`.")
     assert "use total, which" in harness("task", "check", "t", "--sandbox", "host", "--repeats", "2").stdout
+
+
+def test_a_test_that_is_named_by_its_path_has_one_id_in_every_sandbox():
+    report = b'<testsuites><testcase classname="test" name="/some/tree/test/a.js"/></testsuites>'
+    assert read_results(report, "/some/tree") == {"test::test/a.js": "passed"}
