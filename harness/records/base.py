@@ -12,7 +12,8 @@ from harness.records.errors import InputError, suggestion
 MAX_TOML_BYTES = 16 << 20
 
 # Names become folder names, so they can hold no separator.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
+Name = Annotated[str, Field(pattern=_NAME)]
 Count = Annotated[int, Field(ge=0, le=10**15)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
 T = TypeVar("T")
@@ -64,8 +65,12 @@ def invalid(kind: type[Record], error: ValidationError, origin: str) -> InputErr
 
 def _describe(kind: type[Record], problem: ErrorDetails) -> str:
     key = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden" and isinstance(problem["input"], dict) and key.split(".")[-1][:1].isdigit():
+        return f'unknown table {key!r}. A name with a dot needs quotes, as in [prices."gpt-5.5"].'
     if problem["type"] == "extra_forbidden":
         return f"unknown key {key!r}. {suggestion(str(problem['loc'][-1]), _keys(kind))}"
+    if problem["type"] == "string_pattern_mismatch" and problem.get("ctx") == {"pattern": _NAME}:
+        return f"{key}: a name is a letter or a digit, then up to 127 of those or of '.', '_' and '-'."
     if problem["type"] == "missing":
         return f"the key {key!r} is missing."
     if problem["type"] == "literal_error" and key == "format" and isinstance(problem["input"], int):

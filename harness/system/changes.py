@@ -4,6 +4,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Mapping
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,14 +28,17 @@ def read_file(root: Path, path: str) -> File | None:
     """No link is followed on the way. Folders, FIFOs and sockets are not files."""
     if not _has_real_parents(root, path):
         return None
-    full = root / path
+    full = f"{root}/{path}"  # text, as a Path would take most of the time
     try:
-        mode = full.lstat().st_mode
+        mode = os.lstat(full).st_mode
     except FileNotFoundError:
         return None
     if stat.S_ISLNK(mode):
-        return File(LINK, os.readlink(bytes(full)))
-    return File(EXECUTABLE if mode & stat.S_IXUSR else PLAIN, full.read_bytes()) if stat.S_ISREG(mode) else None
+        return File(LINK, os.readlink(os.fsencode(full)))
+    if not stat.S_ISREG(mode):
+        return None
+    with open(full, "rb", buffering=0) as file:
+        return File(EXECUTABLE if mode & stat.S_IXUSR else PLAIN, file.read())
 
 
 def write_files(root: Path, files: Files) -> None:
@@ -84,9 +88,12 @@ def empty_git_dir() -> Path:
     return built_once(cache_dir() / "empty.git", init)
 
 
-def _is_real_folder(path: Path) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+def _is_real_folder(path: Path | str) -> bool:
+    try:
+        return stat.S_ISDIR(os.lstat(path).st_mode)
+    except OSError:
+        return False
 
 
 def _has_real_parents(root: Path, path: str) -> bool:
-    return all(_is_real_folder(root / parent) for parent in reversed(Path(path).parents[:-1]))
+    return all(_is_real_folder(f"{root}/{parent}") for parent in accumulate(path.split("/")[:-1], "{}/{}".format))

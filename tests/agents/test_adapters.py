@@ -289,3 +289,17 @@ def test_a_tier_of_the_working_folder_wins_and_two_of_one_name_are_refused():
     shutil.copy("adapters/my-agent.toml", "adapters/other.toml")
     with pytest.raises(InputError, match="both have a tier 'haiku'"):
         all_agents(Config())
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("[prices.gpt-5.5]\ninput = 1\noutput = 2", "needs quotes"),
+        ('[tiers.gemini-3.1-pro]\nadapter = "gemini-cli"', "needs quotes"),
+        ('[tiers."my tier"]\nadapter = "minimal"', "a name is a letter or a digit"),
+    ],
+)
+def test_a_name_that_cannot_be_read_is_explained(text, advice):
+    Path("harness.toml").write_text(text)
+    with pytest.raises(InputError, match=advice):
+        load_config()
