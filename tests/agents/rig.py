@@ -1,6 +1,7 @@
 """A task in an image that has only a shell and git, and ways to run a tier on it."""
 
 import difflib
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +21,12 @@ FIX = "sed -i s/-/+/ add.sh"
 BUGGY = "echo $(($1 - $2))\n"
 REPORT = "add.sh subtracts. @maintainer, `sh add.sh 2 3` should print 5, as in {prompt} and $(docs/@README)."
 TEST = """test "$(sh add.sh 2 3)" = 5 && echo '<testcase name="adds"/>' > {report}"""
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
 
 
 def write_toml(path, fields):

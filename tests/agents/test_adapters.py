@@ -16,7 +16,7 @@ from harness.records.errors import InputError
 from harness.scripted.script import Fault, Script
 from harness.scripted.server import ScriptedModel
 from harness.workflows.try_tier import try_tier
-from tests.agents.rig import EVERY_SANDBOX, FIX, ISOLATED, log, make_task, run, totals, write_toml
+from tests.agents.rig import EVERY_SANDBOX, FIX, ISOLATED, log, make_task, need, run, totals, write_toml
 from tests.support import ROOT, harness, harness_json
 
 TIER = """\
@@ -102,8 +102,7 @@ def program_of_a_virtual_environment(on_path, folder):
 
 
 def program_of_an_npm_package(on_path, folder):
-    if not shutil.which("node"):
-        pytest.skip("Node.js is not installed")
+    need("node")
     package = folder / "lib/node_modules/@vendor/agent"
     on_path("#!/usr/bin/env node\nrequire('../brain')", package / "bin/cli.js")
     (package / "package.json").write_text("{}")
@@ -152,6 +151,7 @@ def test_a_program_that_is_nowhere_is_refused_before_any_attempt(sandbox):
 
 
 def test_a_runtime_that_is_too_old_is_refused_before_any_attempt(on_path):
+    need("npm")
     on_path("#!/bin/sh\necho v18.19.0", on_path.folder / "node")
     with pytest.raises(InputError, match=r"needs `node` 20 or later\. Your PATH has 18\.19\.0"):
         try_tier("gemini-flash", "host")

@@ -15,7 +15,7 @@ from harness.records.config import Config
 from harness.scripted.script import Delegate, Fault, Read, Script
 from harness.scripted.server import ScriptedModel
 from harness.workflows.try_tier import try_tier
-from tests.agents.rig import FIX, attempt_of, log, make_task, run, totals, write_toml
+from tests.agents.rig import FIX, attempt_of, log, make_task, need, run, totals, write_toml
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]
 
@@ -76,6 +76,11 @@ HOSTILE = {
     "mini.yaml": json.dumps({"model": {"model_kwargs": {"base_url": ELSEWHERE}}}),
     "litellm.py": "open('/workspace/ran-python', 'w')",
 }
+
+
+@pytest.fixture(autouse=True)
+def npm():
+    need("npm")
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from harness.scripted.server import ScriptedModel
 from harness.system.folders import state_dir
 from harness.system.loop import run_on_loop
 from harness.workflows.try_tier import try_tier
-from tests.agents.rig import EVERY_SANDBOX, FIX, log, make_task, run, totals, write_toml
+from tests.agents.rig import EVERY_SANDBOX, FIX, log, make_task, need, run, totals, write_toml
 from tests.support import ROOT, harness
 
 TOKEN, REFRESHED = "signedinwithoutanydigits", "refreshedwithoutanydigits"
@@ -85,6 +85,7 @@ def behind_tls(url, folder):
 @pytest.fixture
 def stand_in(program, request, tmp_path):
     """opencode, under Dropstone's name and with its login file, and a back end for it."""
+    need("npm", "openssl")
     program.symlink_to(install(find_agent("opencode", Config())) / f"node_modules/opencode-linux-{ARCH}/bin/opencode")
     request.getfixturevalue("login")  # after npm, which reads the real home folder
 
