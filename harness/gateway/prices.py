@@ -97,7 +97,8 @@ def _override(model: str, overrides: Mapping[str, Price]) -> Price | None:
 def _listed(model: str, seller: str | None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
-    for name in (*([model] if seller else []), _VENDOR.sub("", model.lower()), stem(model)):
+    with_vendor = (model, _SNAPSHOT.sub("", model)) if seller else ()
+    for name in (*with_vendor, _VENDOR.sub("", model.lower()), stem(model)):
         try:
             return get_snapshot().find_provider_model(name, None, seller, None)[1]
         except LookupError:

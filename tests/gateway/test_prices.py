@@ -84,3 +84,7 @@ def test_a_model_costs_what_its_seller_asks(address, model):
     usage = genai_prices.Usage(input_tokens=1000, output_tokens=100)
     assert call.usd == pytest.approx(float(genai_prices.calc_price(usage, model, provider_api_url=address).total_price))
     assert find_price(model, call.tokens, datetime.now(UTC), {}, call.modifiers)[0] == call.price  # as `verify` does
+
+
+def test_a_sellers_price_covers_a_dated_snapshot_under_its_vendors_name():
+    assert find_price("openai/gpt-5-mini-2025-08-07", Tokens(), WHEN, {}, {"seller": "openrouter"})[0].output == 2
