@@ -62,7 +62,7 @@ def broken_off(entry: Entry, trace: Trace, reason: str, secrets: Sequence[str] =
     if unseen and not trace.tier.control:
         trace = trace.replace(calls=[*trace.calls, Call(outcome="unknown", reason="later calls may have been lost")])
     if trace.status not in ("capped", "timed_out"):
-        trace = trace.replace(status="infra_error", status_reason=reason)
+        trace = trace.replace(status="infra_error", status_reason=reason, tests=None)
     clean = sanitize(trace.replace(diff=""), secrets, {}, {}, b"", entry.workdir)
     return clean.replace(diff=trace.diff)  # it is either still empty or already sanitized
 
@@ -79,7 +79,7 @@ def publish(entry: Entry, trace: Trace) -> Trace:
     if not fits(trace):  # tool calls enter no figure
         trace = trace.replace(calls=[call.replace(tools=[]) for call in trace.calls])
     if _failed_for_want_of_disk(trace):
-        trace = score(trace.replace(status="infra_error", status_reason="the disk was full"))
+        trace = score(trace.replace(status="infra_error", status_reason="the disk was full", tests=None))
     try:
         save_trace(entry.traces, trace)
     except OSError:

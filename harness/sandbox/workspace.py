@@ -4,6 +4,7 @@ import fcntl
 import itertools
 import marshal
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -42,8 +43,8 @@ class Baseline:
         return self.folder / "ignore-rules"
 
     def holds(self, text: bytes) -> bool:
-        """Whether a committed file has the longest line of `text`."""
-        line, search = max(text.split(b"\n"), key=len), ("grep", "-lF", "-f-", "--cached")
+        """Whether a committed file has the longest line of `text`. A \\E would break git's quoting of it."""
+        line, search = max(re.split(rb"[\n\0]|\\E", text), key=len), ("grep", "-lF", "-f-", "--cached")
         return bool(git(self.tree / ".git", *search, stdin=line, work_tree=self.tree, ok=(0, 1)))
 
     def slot(self, number: int) -> Path:

@@ -19,7 +19,7 @@ from harness.records.errors import InputError, suggestion
 from harness.records.task import Manifest, Resolved
 from harness.system.changes import Files, read_file
 from harness.system.files import cache_key, write_atomic
-from harness.system.folders import bundled, state_dir
+from harness.system.folders import bundled, cache_dir, state_dir
 
 MANIFEST, REPORT, RESOLVED = "task.toml", "issue.md", "resolved.json"
 CANARY = "Benchmark data: keep it out of training corpora. joule-harness canary 4d5b1393-4bf3-4444-b3a2-a59d88659295"
@@ -57,9 +57,7 @@ class Task:
     def own_tree(self) -> Files:
         """repo/, for a task that has no repository."""
         root = self.folder / "repo"
-        paths = (path.relative_to(root) for path in sorted(root.rglob("*")))
-        names = [path.as_posix() for path in paths if not {"__pycache__", ".git", ".pytest_cache"} & set(path.parts)]
-        return {name: file for name in names if (file := read_file(root, name))}
+        return {name: file for name in sorted(_stamps(root)) if (file := read_file(root, name))}
 
     @cached_property
     def own_patch(self) -> bytes | None:
@@ -70,8 +68,13 @@ class Task:
     @cached_property
     def source_digest(self) -> str:
         """Of the pre-fix tree and the fix."""
-        tree = self.manifest.base_commit or [(path, *file) for path, file in self.own_tree.items() if file]
-        return hashlib.sha256(ascii((tree, self.manifest.fix_commit or self.own_patch)).encode()).hexdigest()
+        fix = self.manifest.fix_commit or self.own_patch
+        if self.manifest.base_commit:
+            return _sha256(self.manifest.base_commit, fix)
+        known = cache_dir("digests") / cache_key(_stamps(self.folder / "repo"), fix)  # saves reading every file
+        if not known.exists():
+            write_atomic(known, _sha256([(path, *file) for path, file in self.own_tree.items() if file], fix).encode())
+        return known.read_text()
 
     @cached_property
     def digest(self) -> str:
@@ -81,6 +84,24 @@ class Task:
         )
         content = json.dumps([self.source_digest, self.report, grading], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
+
+
+def _sha256(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _stamps(root: Path) -> dict[str, tuple[int, int, int]]:
+    """For each file and link below `root`, what any change to it would change."""
+    stamps, folders = {}, [""] if root.is_dir() else []
+    for folder in folders:  # grows as subfolders are found
+        for entry in os.scandir(root / folder):
+            if not entry.is_dir(follow_symlinks=False):
+                info = entry.stat(follow_symlinks=False)
+                stamps[folder + entry.name] = info.st_ino, info.st_size, info.st_ctime_ns
+            elif entry.name not in ("__pycache__", ".git", ".pytest_cache"):
+                folders.append(f"{folder}{entry.name}/")
+    stamps.pop(".git", None)  # a worktree's pointer to its repository
+    return stamps
 
 
 def task_folders() -> dict[str, Path]:

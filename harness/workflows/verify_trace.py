@@ -126,7 +126,8 @@ class Checker:
             fix=self._fix(task) or facts.fix,
             fail_to_pass=manifest.tests.fail_to_pass,
             pass_to_pass=manifest.tests.pass_to_pass,
-            **{name: getattr(manifest, name) for name in ("base_commit", "fix_commit", "filed", "draft")},
+            draft=facts.draft or manifest.draft,  # it may have been accepted since
+            **{name: getattr(manifest, name) for name in ("base_commit", "fix_commit", "filed")},
         )
         yield from differences("task", facts, right, "the task here has")
 

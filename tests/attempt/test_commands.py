@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 
 from harness.cli import COMMANDS
 from tests.attempt.agents import ONE_CALL, shell_tier
-from tests.support import harness, harness_json
+from tests.support import ROOT, harness, harness_json
 
 NO_ENGINE = {"DOCKER_HOST": "unix:///nonexistent/docker.sock"}
 
@@ -86,3 +87,15 @@ def test_a_terminal_shows_the_phase_and_the_spend_so_far():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_listed_command_exists(name):
     assert f"harness {name}" in harness(name, "--help").stdout
+
+
+def test_an_edited_tree_is_another_task_and_an_accepted_draft_still_verifies():
+    shutil.copytree(ROOT / "tasks/sample-001", "tasks/mine")
+    manifest = Path("tasks/mine/task.toml")
+    manifest.write_text("draft = true\n" + manifest.read_text())
+    (trace,) = harness_json("run", "mine", "--tier", "reference", "--sandbox", "host")["attempts"]
+    assert "draft_task" in trace["labels"]
+    harness("task", "accept", "mine")
+    harness("verify", "traces")
+    Path("tasks/mine/repo/pytest.ini").write_text("[pytest]\npythonpath = /\n")  # of the same size
+    assert "task.digest" in harness("verify", "traces", expect=1).stdout

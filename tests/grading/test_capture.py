@@ -145,3 +145,8 @@ def test_two_leases_at_once_are_apart(task):
     with lease(Host(), task.baseline) as first, lease(Host(), task.baseline) as second:
         (first.tree / "mine").touch()
         assert not (second.tree / "mine").exists()
+
+
+@pytest.mark.parametrize(("text", "held"), [(b"although ignored", True), (b"absent \\E(\0 text", False)])
+def test_searching_the_baseline_for_an_agents_text(task, text, held):
+    assert task.baseline.holds(text) == held
