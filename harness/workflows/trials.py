@@ -9,11 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from harness.grading.hidden_tests import run_hidden_tests
+from harness.records.errors import InfraError
 from harness.records.task import Tests
 from harness.records.trace import TestRun
 from harness.sandbox.base import Sandbox
 from harness.sandbox.jobs import log_tail
 from harness.sandbox.workspace import lease
+from harness.scoring.verdict import judge_tests
+from harness.system.files import cache_key
 from harness.system.folders import cache_dir
 from harness.tasks.catalog import Task
 from harness.tasks.prepare import PreparedTask
@@ -86,6 +89,22 @@ def find_tests(sandbox: Sandbox, task: PreparedTask, repeats: int, progress: Pro
     if any((run.exit_code != 0) != run.report_has_failures for run in trials.after):
         return stated, f"the test command's exit code disagrees with its report\n{trials.log}"
     return tests, None
+
+
+def confirm_gradable(sandbox: Sandbox, task: PreparedTask) -> None:
+    """Once for each environment. One that has drifted would turn every paid attempt into a fail, or into a pass."""
+    confirmed = task.baseline.folder / f"gradable-{cache_key(task.task.digest, task.tests, task.baseline.toolchain)}"
+    if not task.tests.fail_to_pass or confirmed.exists():
+        return
+    for tree, patch, expected in (("merged fix", task.fix_patch, "pass"), ("pre-fix tree", b"", "fail")):
+        run, log = _run(sandbox, task, patch)
+        verdict, reason = judge_tests(task.facts, run)
+        if verdict != expected:
+            raise InfraError(
+                f"{task.task.id} cannot be graded in this {sandbox.kind} environment: with the {tree}, {reason}.\n"
+                f"{log}\n`harness task check {task.task.id}` lists all that is wrong."
+            )
+    confirmed.touch()
 
 
 def unfair_names(task: Task) -> list[str]:

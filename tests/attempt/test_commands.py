@@ -99,3 +99,14 @@ def test_an_edited_tree_is_another_task_and_an_accepted_draft_still_verifies():
     harness("verify", "traces")
     Path("tasks/mine/repo/pytest.ini").write_text("[pytest]\npythonpath = /\n")  # of the same size
     assert "task.digest" in harness("verify", "traces", expect=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("listed", "words"),
+    [("test_renamed_since", "with the merged fix, 1 of 3 tests"), ("test_mean", "with the pre-fix tree, all 3 tests")],
+)
+def test_nothing_is_spent_on_a_task_that_cannot_be_graded_here(listed, words):
+    shutil.copytree(ROOT / "tasks/sample-001", "tasks/drifted")
+    manifest = Path("tasks/drifted/task.toml")
+    manifest.write_text(manifest.read_text().replace("test_median_of_even_count", listed))
+    assert words in refused("run", "drifted", "--tier", "minimal", "--scripted", "--sandbox", "host", expect=3)

@@ -22,6 +22,7 @@ from harness.workflows.entrants import applying, check_program, on_script, route
 from harness.workflows.lent_copies import refuse_lent_copies
 from harness.workflows.prune import caches_in_use, remove_leftovers
 from harness.workflows.sweep.lineup import Lineup
+from harness.workflows.trials import confirm_gradable
 
 HERE = "this machine"
 MIN_FREE_BYTES = 64 << 20
@@ -108,6 +109,8 @@ class Machine:
         self._tasks = {name: prepare_task(task, self.sandbox) for name, task in tasks.items()}
         for task, tier in pairs:
             refuse_lent_copies(self.sandbox, self._entrants[tier], self._tasks[task])
+            if not agents[tier].adapter.control:
+                confirm_gradable(self.sandbox, self._tasks[task])
         # Tasks that have the same tools need one look between them.
         looks = {(tier, self._tasks[task].baseline.toolchain): slot for (task, tier), slot in pairs.items()}
         for slot in looks.values():
