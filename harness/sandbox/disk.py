@@ -16,7 +16,7 @@ class DiskWatch:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._began = time.time() - 1
+        self._began = time.time() - 0.02  # file times lag the clock by a tick
         self._free = self._weighed_at = shutil.disk_usage(job.tree).free
 
     def exhausted(self) -> str | None:

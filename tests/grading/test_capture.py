@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -150,3 +151,21 @@ def test_two_leases_at_once_are_apart(task):
 @pytest.mark.parametrize(("text", "held"), [(b"although ignored", True), (b"absent \\E(\0 text", False)])
 def test_searching_the_baseline_for_an_agents_text(task, text, held):
     assert task.baseline.holds(text) == held
+
+
+def test_a_kept_tree_does_not_show_where_an_earlier_attempt_worked(task):
+    def history(tree):
+        stats = {path: (tree / path).lstat() for path in [*BEFORE, "a", "b"]}
+        return {path: (s.st_ino, s.st_atime_ns, s.st_mtime_ns) for path, s in stats.items()}, stats
+
+    with lease(Host(), task.baseline) as workspace:
+        first, _ = history(workspace.tree)
+        shell("cat crlf.txt; sed -i s/1/2/ a/code.py; rm empty.py; echo 1 >> b/code.py")(workspace.tree)
+        capture(workspace, task.fix)
+        workspace.restore()
+        (workspace.tree.parent / "then").touch()
+    time.sleep(0.02)
+    with lease(Host(), task.baseline) as workspace:
+        second, stats = history(workspace.tree)
+        assert second == first
+        assert min(s.st_ctime_ns for s in stats.values()) > (workspace.tree.parent / "then").stat().st_ctime_ns
