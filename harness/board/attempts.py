@@ -162,7 +162,7 @@ def from_trace(stated: Trace, terms: Terms) -> Attempt:
         attention_f1=overlap.f1,
         precision=overlap.precision,
         recall=overlap.recall,
-        tokens_in=None if usage.input is None else usage.input + (usage.cache_read or 0) + (usage.cache_write or 0),
+        tokens_in=usage.prompt,
         tokens_out=usage.output,
         usd=trace.usd,
         joules=measured if tier.local else energy.estimated.central,

@@ -29,12 +29,8 @@ class CapTest:
     rows: list[CapRow]
 
 
-def tokens_in(tokens: Tokens) -> int:
-    return tokens.input + tokens.cache_read + tokens.cache_write
-
-
 def cap_rows(tokens: Tokens, prices: Mapping[str, Price], billed: Mapping[str, float], cap: float) -> list[CapRow]:
-    uncached = Tokens(input=tokens_in(tokens), output=tokens.output)
+    uncached = Tokens(input=tokens.prompt, output=tokens.output)
     rows = []
     for model in {**prices, **billed}:
         price = prices.get(model)

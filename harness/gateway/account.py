@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.gateway.cap import Cap
 from harness.gateway.health import Fault, Health
 from harness.gateway.ledger import Ledger
-from harness.gateway.prices import OVERRIDE, route_price, seller, stem
+from harness.gateway.prices import OVERRIDE, own_price, route_price, seller, stem
 from harness.gateway.route import Route
 from harness.gateway.wire import Answer, Ask, Refusal, label
 from harness.records.calls import Call, Outcome, Price, Tokens
@@ -120,8 +120,8 @@ class Account:
         """By the model that answered. If that is unknown, the user's own price for the one requested still holds."""
         if found := route_price(self.route, model, tokens, flight.answer.modifiers):
             return found
-        asked = route_price(self.route, flight.call.requested_model, tokens)
-        return asked if asked and asked[1] == OVERRIDE else None
+        own = own_price(flight.call.requested_model or "", self.route.prices)
+        return (own, OVERRIDE) if own else None
 
     def _charge(self, flight: Flight, call: Call) -> None:
         """A call that cannot be priced still counts towards the cap, or it would be a way round it."""

@@ -28,7 +28,7 @@ def find_price(
     modifiers: Mapping[str, str] | None = None,
 ) -> tuple[Price, str] | None:
     """The rates and their source. None for an unknown model, or for `Call.modifiers` that have no known rates."""
-    if price := _override(model, overrides):
+    if price := own_price(model, overrides):
         return price, OVERRIDE
     context = dict(modifiers or {})
     listed = _listed(model, context.pop("seller", None))
@@ -38,8 +38,7 @@ def find_price(
     if not all(any(variant.get(key) == value for variant in variants) for key, value in context.items()):
         return None
     sheet = vars(listed.get_prices(when, context))
-    prompt = tokens.input + tokens.cache_read + tokens.cache_write
-    rates = {name: _rate(sheet.get(f"{name}_mtok"), prompt) for name in Price.model_fields}
+    rates = {name: _rate(sheet.get(f"{name}_mtok"), tokens.prompt) for name in Price.model_fields}
     if rates["input"] is None or rates["output"] is None:
         return None
     return Price.model_validate(rates), _source()
@@ -50,7 +49,7 @@ def route_price(
 ) -> tuple[Price, str] | None:
     """Today's rates on `route`. A local server has one price, the user's, whatever it calls its model."""
     if route.local:
-        price = _override(model or "", route.prices) or _override(route.model or "", route.prices)
+        price = own_price(model or "", route.prices) or own_price(route.model or "", route.prices)
         return (price, OVERRIDE) if price else None
     modifiers = {**(modifiers or {}), **seller(route)}
     return find_price(model, tokens, datetime.now(UTC), route.prices, modifiers) if model else None
@@ -85,7 +84,7 @@ def stem(model: str) -> str:
     return _SNAPSHOT.sub("", _VENDOR.sub("", model.lower()))
 
 
-def _override(model: str, overrides: Mapping[str, Price]) -> Price | None:
+def own_price(model: str, overrides: Mapping[str, Price]) -> Price | None:
     if not overrides or model in overrides:
         return overrides.get(model)
     # A price for one dated snapshot says nothing about another.

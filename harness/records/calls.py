@@ -23,6 +23,11 @@ class Tokens(Record):
     cache_write_1h: Count = 0  # the part of cache_write that is kept for an hour
     reasoning: Count = 0  # the part of output spent on reasoning
 
+    @property
+    def prompt(self) -> int:
+        """All input, fresh or cached."""
+        return self.input + self.cache_read + self.cache_write
+
 
 class Price(Record):
     """Dollars per million tokens. Cache classes with no rate of their own cost as much as input."""
@@ -74,3 +79,8 @@ class Usage(Record):
     output: Count | None = None
     lower_bound: bool = False
     reason: str | None = None
+
+    @property
+    def prompt(self) -> int | None:
+        """All input, fresh or cached."""
+        return None if self.input is None else self.input + (self.cache_read or 0) + (self.cache_write or 0)

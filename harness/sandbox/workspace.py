@@ -16,7 +16,7 @@ from pathlib import Path
 
 from harness.records.errors import InfraError
 from harness.sandbox.base import Sandbox, Toolchain, stand_in_user
-from harness.system.files import remove
+from harness.system.files import give_to, remove
 from harness.system.git import git
 
 COPY_AFRESH_BELOW = 2000  # entries
@@ -122,7 +122,7 @@ class Workspace:
         remove(self.tree, self._inodes)
         copy_tree(self.baseline.tree, self.tree)
         if self._user:
-            subprocess.run(["chown", "-hR", "{}:{}".format(*self._user), self.tree], check=True)
+            give_to(self._user, self.tree)
         copy_tree(self.tree, self._inodes, "-l")
         self._marks, self._lost_folder = _scan(self.tree, 10**9, sys.maxsize)[0], False
         self._level()

@@ -70,3 +70,7 @@ def built_once(folder: Path, build: Callable[[Path], None]) -> Path:
 
 def cache_key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def give_to(user: tuple[int, int], *trees: Path) -> None:
+    subprocess.run(["chown", "-hR", "{}:{}".format(*user), *trees], check=True)

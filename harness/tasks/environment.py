@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from harness.sandbox.jobs import log_tail, python_inside, run_job
 from harness.sandbox.runtime import bundled_pytest
 from harness.sandbox.workspace import Baseline, copy_tree
 from harness.system.changes import read_file, write_files
-from harness.system.files import built_once, cache_key, remove
+from harness.system.files import built_once, cache_key, give_to, remove
 from harness.system.folders import cache_dir
 from harness.system.git import git, init, nul_join
 from harness.tasks.snapshot import Snapshot
@@ -108,9 +107,10 @@ def _run_setup(sandbox: Sandbox, tree: Path, toolchain: Toolchain, setup: Sequen
             for bundle in bundles:
                 merged.write(Path(bundle).read_bytes() + b"\n")
         env |= dict.fromkeys(_CERTIFICATES, f"{inside(sandbox, 'io', exchange)}/certificates.pem")
-    user = stand_in_user(sandbox, tree) if toolchain.folder else None
+    tools = [toolchain.folder] if toolchain.folder else []
+    user = stand_in_user(sandbox, tree) if tools else None
     if user:
-        subprocess.run(["chown", "-hR", "{}:{}".format(*user), tree, str(toolchain.folder)], check=True)
+        give_to(user, tree, *tools)
     job = Job(["sh", "-ec", "\n".join(setup)], tree, exchange, toolchain, env | _SETUP_SETTINGS, setup=True)
     ended = run_job(sandbox, job, SETUP_TIMEOUT_S)
     if ended.exit_code:
@@ -120,7 +120,7 @@ def _run_setup(sandbox: Sandbox, tree: Path, toolchain: Toolchain, setup: Sequen
             + without_credentials(log_tail(exchange))
         )
     if user:
-        subprocess.run(["chown", "-hR", "0:0", tree, str(toolchain.folder)], check=True)
+        give_to((0, 0), tree, *tools)
     return ended.image
 
 

@@ -13,7 +13,7 @@ Json = dict[str, Any]
 def atif(trace: Trace) -> Json:
     """An ATIF-v1.8 trajectory with a step for each call. Its messages are empty, as a trace holds no prose."""
     usage = trace.usage
-    prompt = None if usage.input is None else usage.input + (usage.cache_read or 0) + (usage.cache_write or 0)
+    prompt = usage.prompt
     steps: list[Json] = [
         {"step_id": 1, "source": "user", "message": "", "timestamp": trace.started_at.isoformat()},
         *(_step(trace, number, call) for number, call in enumerate(trace.calls, start=2)),
@@ -61,7 +61,7 @@ def _step(trace: Trace, number: int, call: Call) -> Json:
         step["tool_calls"] = [_tool_call(f"call_{number}_{place}", tool) for place, tool in enumerate(call.tools, 1)]
     if tokens := call.tokens:
         step["metrics"] = {
-            "prompt_tokens": tokens.input + tokens.cache_read + tokens.cache_write,  # ATIF counts the cache in
+            "prompt_tokens": tokens.prompt,  # ATIF counts the cache in
             "cached_tokens": tokens.cache_read,
             "completion_tokens": tokens.output,
             "cost_usd": call.usd,

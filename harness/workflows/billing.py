@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
-from harness.board.cap import tokens_in
 from harness.records.calls import Call, Tokens
 from harness.records.trace import Trace
 from harness.traces.bills import BillLine
@@ -97,7 +96,7 @@ def _compare(name: str, pool: _Pool, notes: list[str]) -> str | None:
 
 
 def _classes(tokens: Tokens) -> dict[str, int]:
-    return {"all input": tokens_in(tokens), **vars(tokens)}
+    return {"all input": tokens.prompt, **vars(tokens)}
 
 
 def _model(name: str | None) -> str:

@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from harness.board.attempts import Tariff
-from harness.board.cap import CapTest, cap_rows, split_by_bill, tokens_in
+from harness.board.cap import CapTest, cap_rows, split_by_bill
 from harness.records.calls import Price, Tokens
 from harness.records.errors import InputError
 from harness.records.trace import DEFAULT_CAP_USD
@@ -39,7 +39,7 @@ def cap_test(
         tokens = split_by_bill(run.tokens_in, run.tokens_out, run.usd, _REFERENCE_PRICE)
         # Bills of May 2026 stand beside that month's prices only.
         billed = {} if sheet or models or day else {tier: run.usd for tier, run in runs.items() if run.usd}
-    total = tokens_in(tokens)
+    total = tokens.prompt
     share = tokens.cache_read / total if total else 0
     return CapTest(name, total, tokens.output, share, not trace, dated, cap, cap_rows(tokens, prices, billed, cap))
 

@@ -8,8 +8,7 @@ from functools import cache
 
 from harness.agents.tiers import Agent, all_agents, load_config
 from harness.board.attempts import Tariff
-from harness.board.cap import tokens_in
-from harness.gateway.prices import OVERRIDE, find_price
+from harness.gateway.prices import find_price, own_price
 from harness.records.calls import Price, Tokens
 from harness.records.config import Config
 from harness.records.energy import EnergyRates, Size
@@ -28,11 +27,10 @@ def own_prices(config: Config, agents: Iterable[Agent]) -> dict[str, Price]:
 
 def price_at(when: datetime, tariff: Tariff, tokens: Tokens, own: Mapping[str, Price]) -> Price | None:
     """By the model that answered, or else one's own price for the model that was asked for."""
+    if tariff.local:  # list prices are not those of a local server
+        return own_price(tariff.model, own) or own_price(tariff.requested, own)
     found = find_price(tariff.model, tokens, when, own, dict(tariff.modifiers))
-    if found and (found[1] == OVERRIDE or not tariff.local):  # list prices are not those of a local server
-        return found[0]
-    asked = find_price(tariff.requested, tokens, when, own) if tariff.requested else None
-    return asked[0] if asked and asked[1] == OVERRIDE else None
+    return found[0] if found else own_price(tariff.requested, own)
 
 
 class BoardTerms:
@@ -47,7 +45,7 @@ class BoardTerms:
 
     def price(self, tariff: Tariff, tokens: Tokens) -> Price | None:
         """Rates step up with the prompt's size, so only a prompt near a step needs a look-up of its own."""
-        steps, above = self._steps(tariff), bisect_left(_PROMPTS, tokens_in(tokens), 1, len(_PROMPTS) - 1)
+        steps, above = self._steps(tariff), bisect_left(_PROMPTS, tokens.prompt, 1, len(_PROMPTS) - 1)
         return steps[above] if steps[above] is steps[above - 1] else price_at(self._noon, tariff, tokens, self._own)
 
     def rates(self, model: str, stated_size: Size | None) -> EnergyRates | None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from harness.agents.tiers import Agent
 from harness.board.attempts import tariff
-from harness.board.cap import tokens_in
 from harness.gateway.prices import OVERRIDE
 from harness.records.calls import Call, Price, Tokens
 from harness.records.config import Config
@@ -80,7 +79,7 @@ class Checker:
             if tokens := call.tokens:
                 rates = call.price and tuple(vars(call.price).values())
                 kind = (call.model, call.requested_model, rates, *call.modifiers.items())
-                alike[kind].append((tokens_in(tokens), place, tokens))
+                alike[kind].append((tokens.prompt, place, tokens))
         # Rates step up with the prompt's size, so one that is right at both ends is right in between.
         for calls in alike.values():
             for _, place, tokens in (min(calls), max(calls)):

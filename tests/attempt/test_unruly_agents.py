@@ -4,7 +4,6 @@ import json
 import shutil
 import signal
 import subprocess
-import time
 import uuid
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from harness.scripted.server import ScriptedModel
 from harness.system.folders import state_dir
 from tests.attempt.agents import EVERY_SANDBOX, FIX, ISOLATED, containers, printed, run_shell, running
 from tests.support import ROOT
+from tests.sweep.rig import wait_for
 
 WRITE = "for n in $(seq 600); do head -c 2000000 /dev/zero; sleep 0.02; done"
 
@@ -26,13 +26,6 @@ def nap():
     seconds = f"600.{uuid.uuid4().int % 10**9}"
     yield seconds
     assert not running(seconds)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("sandbox", EVERY_SANDBOX)
